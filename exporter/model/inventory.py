@@ -1,0 +1,77 @@
+"""The objects of a cluster, and how much their absence proves."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from exporter.model.keys import OPERATOR_GROUP, Key, Kind, is_knative, plural_name
+from exporter.model.meta import Record
+from exporter.model.resources import Resource
+
+R = TypeVar("R", bound=Record)
+
+ALL_NAMESPACES = ""
+Extent = tuple[str, str]
+"""A kind's plural name, and one namespace or ALL_NAMESPACES."""
+
+
+@dataclass(frozen=True)
+class NamespaceFilter:
+    """Shell-style patterns for the namespaces whose workloads are diagnosed."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.include or self.exclude)
+
+    def allows(self, namespace: str) -> bool:
+        if not namespace or not self:
+            return True
+        chosen = not self.include or any(fnmatchcase(namespace, pattern) for pattern in self.include)
+        return chosen and not any(fnmatchcase(namespace, pattern) for pattern in self.exclude)
+
+
+@dataclass(frozen=True, eq=False)
+class Inventory:
+    objects: Mapping[Kind, Mapping[Key, Record]] = field(default_factory=dict)
+    listed: frozenset[Extent] = frozenset()
+    """Known completely and up to date."""
+    stale: frozenset[Extent] = frozenset()
+    """Out of sight for now: what is held may be old, and more may exist."""
+    filters: tuple[NamespaceFilter, ...] = ()
+    given_namespaces: frozenset[str] = frozenset()
+    """Control-plane namespaces that a setting names."""
+
+    def all(self, kind: Kind, of: type[R]) -> list[R]:
+        return [record for record in self.objects.get(kind, {}).values() if isinstance(record, of)]
+
+    def get(self, key: Key | None, of: type[R]) -> R | None:
+        record = self.objects.get(key.type, {}).get(key) if key else None
+        return record if isinstance(record, of) else None
+
+    def resources(self) -> Iterator[Resource]:
+        for kind in sorted(self.objects):
+            if is_knative(kind[0]):
+                yield from self.all(kind, Resource)
+
+    def in_scope(self, namespace: str) -> bool:
+        return all(namespaces.allows(namespace) for namespaces in self.filters)
+
+    def lists(self, kind: Kind, namespace: str = ALL_NAMESPACES) -> bool:
+        if is_knative(kind[0]) and kind[0] != OPERATOR_GROUP and not self.in_scope(namespace):
+            return False
+        return _covers(self.listed, kind, namespace)
+
+    def lacks(self, key: Key) -> bool:
+        """True only when the object provably does not exist."""
+        return self.get(key, Record) is None and self.lists(key.type, key.namespace)
+
+    def is_stale(self, kind: Kind, namespace: str) -> bool:
+        return bool(self.stale) and _covers(self.stale, kind, namespace)
+
+
+def _covers(extents: frozenset[Extent], kind: Kind, namespace: str) -> bool:
+    name = plural_name(kind)
+    return (name, ALL_NAMESPACES) in extents or (name, namespace) in extents

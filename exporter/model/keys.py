@@ -1,0 +1,88 @@
+"""Identities of kinds and objects."""
+
+from functools import lru_cache
+
+import msgspec
+
+Kind = tuple[str, str]
+"""API group and kind. Service, Ingress, Certificate and Route are ambiguous without the group."""
+
+NAMESPACE: Kind = ("", "Namespace")
+POD: Kind = ("", "Pod")
+CORE_SERVICE: Kind = ("", "Service")
+EVENT: Kind = ("", "Event")
+DEPLOYMENT: Kind = ("apps", "Deployment")
+STATEFUL_SET: Kind = ("apps", "StatefulSet")
+JOB: Kind = ("batch", "Job")
+ENDPOINT_SLICE: Kind = ("discovery.k8s.io", "EndpointSlice")
+MUTATING: Kind = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration")
+VALIDATING: Kind = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
+CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+SERVICE: Kind = ("serving.knative.dev", "Service")
+CONFIGURATION: Kind = ("serving.knative.dev", "Configuration")
+ROUTE: Kind = ("serving.knative.dev", "Route")
+REVISION: Kind = ("serving.knative.dev", "Revision")
+DOMAIN_MAPPING: Kind = ("serving.knative.dev", "DomainMapping")
+POD_AUTOSCALER: Kind = ("autoscaling.internal.knative.dev", "PodAutoscaler")
+METRIC: Kind = ("autoscaling.internal.knative.dev", "Metric")
+INGRESS: Kind = ("networking.internal.knative.dev", "Ingress")
+CERTIFICATE: Kind = ("networking.internal.knative.dev", "Certificate")
+SERVERLESS_SERVICE: Kind = ("networking.internal.knative.dev", "ServerlessService")
+DOMAIN_CLAIM: Kind = ("networking.internal.knative.dev", "ClusterDomainClaim")
+IMAGE: Kind = ("caching.internal.knative.dev", "Image")
+BROKER: Kind = ("eventing.knative.dev", "Broker")
+TRIGGER: Kind = ("eventing.knative.dev", "Trigger")
+EVENT_TYPE: Kind = ("eventing.knative.dev", "EventType")
+SUBSCRIPTION: Kind = ("messaging.knative.dev", "Subscription")
+KNATIVE_SERVING: Kind = ("operator.knative.dev", "KnativeServing")
+KNATIVE_EVENTING: Kind = ("operator.knative.dev", "KnativeEventing")
+
+OPERATOR_GROUP = "operator.knative.dev"
+SERVING_GROUPS = frozenset({SERVICE[0], POD_AUTOSCALER[0], INGRESS[0], IMAGE[0]})
+
+
+class Key(msgspec.Struct, frozen=True, order=True, gc=False, cache_hash=True):
+    """Names one object, which need not exist."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def type(self) -> Kind:
+        return (self.group, self.kind)
+
+    @property
+    def short(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def kubectl_name(self) -> str:
+        return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
+
+CLUSTER = Key("", "Cluster", "", "kubernetes")
+
+
+@lru_cache(maxsize=512)
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def is_knative(group: str) -> bool:
+    return group.endswith(".knative.dev")
+
+
+def plural_name(kind: Kind) -> str:
+    """The name that `kubectl get` takes, such as `deployments.apps`."""
+    group, word = kind[0], kind[1].lower()
+    if word.endswith("s"):
+        word += "e"
+    elif word.endswith("y") and word[-2:-1] not in "aeiou":
+        word = word[:-1] + "ie"
+    return f"{word}s.{group}" if group else f"{word}s"

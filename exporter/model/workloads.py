@@ -1,0 +1,211 @@
+"""Records of pods and of what runs them."""
+
+import re
+
+from msgspec import field
+
+from exporter.model.keys import REVISION, Key
+from exporter.model.meta import (
+    EVERYTHING,
+    OUTPUT_FIELD,
+    REVISION_LABEL,
+    Condition,
+    Fixed,
+    Record,
+    Selector,
+    Slim,
+    Time,
+    find_condition,
+)
+from exporter.model.text import shared, split_output
+
+MINIMUM_OVERRIDE = "KUBERNETES_MIN_VERSION"
+MESH_SIDECARS = frozenset({"istio-proxy", "linkerd-proxy"})
+PULL_FAILURES = frozenset({"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"})
+_VERSION_LIKE = re.compile(r"v?\d{1,4}(\.\d{1,4}){0,2}(-0)?")
+
+
+class Variable(Slim):
+    name: str = ""
+    value: str = ""
+
+
+class Limits(Fixed, frozen=True):
+    memory: str | int = ""
+
+
+class Resources(Fixed, frozen=True):
+    limits: Limits = Limits()
+
+
+class Container(Slim):
+    name: str = ""
+    image: str = ""
+    resources: Resources = Resources()
+    restart_policy: str = ""
+
+    def __post_init__(self) -> None:
+        self.name, self.image = shared(self.name), shared(self.image)
+
+
+class TemplateContainer(Slim):
+    name: str = ""
+    env: tuple[Variable, ...] = ()
+
+
+class Waiting(Slim):
+    reason: str = ""
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if self.message:
+            self.message = split_output(self.reason, self.message)[0]
+
+
+class Running(Slim):
+    started_at: Time | None = None
+
+
+class Terminated(Slim):
+    exit_code: int = 0
+    reason: str = ""
+    started_at: Time | None = None
+    finished_at: Time | None = None
+    message: str = ""
+    output: str = field(default="", name=OUTPUT_FIELD)
+
+    def __post_init__(self) -> None:
+        self.output, self.message = self.message[-4096:], ""
+
+
+class State(Fixed, frozen=True):
+    waiting: Waiting | None = None
+    running: Running | None = None
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(Slim):
+    name: str = ""
+    ready: bool = False
+    restart_count: int = 0
+    state: State = State()
+    last_state: State = State()
+
+    @property
+    def waiting_reason(self) -> str:
+        return self.state.waiting.reason if self.state.waiting else ""
+
+    @property
+    def last_exit(self) -> Terminated | None:
+        return self.state.terminated or self.last_state.terminated
+
+
+class PodSpec(Fixed, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+
+
+class PodStatus(Fixed, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Record):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    def condition(self, name: str) -> Condition | None:
+        return find_condition(self.status.conditions, name)
+
+    @property
+    def active(self) -> bool:
+        return not self.deleting and self.status.phase not in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        if condition := self.condition("Ready"):
+            return condition.status == "True"
+        return bool(self.status.container_statuses) and all(s.ready for s in self.status.container_statuses)
+
+    @property
+    def statuses(self) -> tuple[ContainerStatus, ...]:
+        return self.status.init_container_statuses + self.status.container_statuses
+
+    def container(self, name: str) -> Container:
+        return next((c for c in self.spec.containers + self.spec.init_containers if c.name == name), Container(name))
+
+    def runs_once(self, status: ContainerStatus) -> bool:
+        """True for an init container, unless it is a native sidecar."""
+        return (
+            any(status is init for init in self.status.init_container_statuses)
+            and self.container(status.name).restart_policy != "Always"
+        )
+
+
+class TemplateMeta(Fixed, frozen=True):
+    labels: dict[str, str] | None = None
+
+
+class TemplateSpec(Fixed, frozen=True):
+    containers: tuple[TemplateContainer, ...] = ()
+
+
+class Template(Fixed, frozen=True):
+    metadata: TemplateMeta = TemplateMeta()
+    spec: TemplateSpec = TemplateSpec()
+
+
+NO_TEMPLATE = Template()
+
+
+class WorkloadSpec(Slim):
+    replicas: int = 1
+    progress_deadline_seconds: int = 600
+    selector: Selector = EVERYTHING
+    template: Template = NO_TEMPLATE
+
+
+class WorkloadCondition(Condition):
+    last_update_time: Time | None = None
+
+
+class WorkloadStatus(Fixed, frozen=True):
+    ready_replicas: int = 0
+    start_time: Time | None = None
+    conditions: tuple[WorkloadCondition, ...] = ()
+
+
+class Workload(Record):
+    """A Deployment, StatefulSet or Job."""
+
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = WorkloadStatus()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if REVISION_LABEL in self.metadata.labels:
+            self.spec.selector, self.spec.template = EVERYTHING, NO_TEMPLATE
+        for container in self.spec.template.spec.containers:
+            container.env = tuple(
+                Variable(v.name, v.value if _VERSION_LIKE.fullmatch(v.value) else "malformed")
+                for v in container.env
+                if v.name == MINIMUM_OVERRIDE and v.value
+            )
+
+    def condition(self, name: str) -> Condition | None:
+        return find_condition(self.status.conditions, name)
+
+    def has(self, name: str, status: str = "True") -> Condition | None:
+        condition = self.condition(name)
+        return condition if condition and condition.status == status else None
+
+    @property
+    def minimum_override(self) -> str:
+        return next((v.value for c in self.spec.template.spec.containers for v in c.env), "")
+
+
+def revision_of(record: Pod | Workload) -> Key | None:
+    name = record.metadata.labels.get(REVISION_LABEL)
+    return Key(*REVISION, record.metadata.namespace, name) if name else None
