@@ -1,0 +1,68 @@
+"""Says what a diagnosis could not check, so that silence is never mistaken for health."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from exporter.model import keys
+from exporter.model.probes import Method, Outcome
+from exporter.model.releases import Releases
+from exporter.model.snapshot import Gap, Snapshot
+from exporter.model.text import listing, shorten
+from exporter.model.versions import minor_text
+
+_METHODS = {Method.TLS: "direct probe of", Method.DRY_RUN: "dry run through"}
+_MOST_DAMAGED = 20
+
+
+def unchecked(snapshot: Snapshot, releases: Releases) -> set[Gap]:
+    return {*snapshot.gaps, *_damage(snapshot), *_probes(snapshot), *_versions(snapshot, releases), *_extent(snapshot)}
+
+
+def _damage(snapshot: Snapshot) -> Iterator[Gap]:
+    records = (record for kind in snapshot.inventory.objects.values() for record in kind.values())
+    damaged = sorted((record for record in records if record.damage), key=lambda record: record.key)
+    for record in damaged[:_MOST_DAMAGED]:
+        yield Gap(f"part of {record.key}", f"{shorten(record.damage)} has the wrong type", unreadable=True)
+    if more := damaged[_MOST_DAMAGED:]:
+        yield Gap(f"parts of {len(more)} more objects", "fields have the wrong type", unreadable=True)
+
+
+def _probes(snapshot: Snapshot) -> Iterator[Gap]:
+    if snapshot.topology.hooks and not snapshot.probes and not snapshot.live:
+        yield Gap("webhook probes", "these files hold no probe results")
+    by_reason = defaultdict(list)
+    for probe in snapshot.probes:
+        if probe.outcome == Outcome.NOT_CHECKED:
+            by_reason[probe.method, probe.detail].append(probe.webhook)
+        elif probe.method == Method.TLS and probe.outcome == Outcome.UNREACHABLE:
+            by_reason[probe.method, f"the exporter cannot connect to it: {probe.detail}"].append(probe.webhook)
+    for (method, why), names in by_reason.items():
+        yield Gap(f"{_METHODS[method]} {listing(sorted(names), 2)}", why)
+
+
+def _versions(snapshot: Snapshot, releases: Releases) -> Iterator[Gap]:
+    installs = snapshot.topology.installs
+    if installs and snapshot.kubernetes is None and not snapshot.live:
+        yield Gap("Kubernetes compatibility", "the server's version is unknown; save `kubectl version -o json` too")
+    for install in installs:
+        if (version := install.version) and releases.minimum(install.product, version) is None:
+            yield Gap(
+                f"compatibility of Knative {install.product} {minor_text(version.series)}",
+                "this release is not in the table; add it with --releases-file",
+            )
+
+
+def _extent(snapshot: Snapshot) -> Iterator[Gap]:
+    inventory, components = snapshot.inventory, snapshot.topology.components
+    if not components and not any(found for kind, found in inventory.objects.items() if keys.is_knative(kind[0])):
+        if not any(gap.unreadable for gap in snapshot.gaps):
+            yield Gap("Knative", "no Knative component or resource was found")
+    elif not components and not inventory.stale:
+        hint = "; if it has a namespace of its own, give --control-plane-namespace" if inventory.listed else ""
+        yield Gap("the control plane", f"none of its workloads was found{hint}")
+    if snapshot.live:
+        return
+    if not inventory.listed:
+        yield Gap("missing objects", "this is a partial dump, so an object's absence proves nothing")
+    if components and not snapshot.logs:
+        yield Gap("logs", "these files hold no logs of Knative's components")

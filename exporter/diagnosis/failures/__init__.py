@@ -1,0 +1,1 @@
+"""The failure definitions and their detectors, one module per family."""

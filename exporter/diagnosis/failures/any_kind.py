@@ -1,0 +1,183 @@
+"""What can happen to a resource of any kind, and what is left when no cause is found."""
+
+from exporter.diagnosis.definition import Claim, Failure
+from exporter.diagnosis.dependencies import controllers, upstream
+from exporter.diagnosis.populations import JUDGED_ELSEWHERE, deleted_resources, resources
+from exporter.diagnosis.revision_signs import Stage
+from exporter.diagnosis.revision_state import DEFAULT_PROGRESS_DEADLINE, RevisionState, revisions
+from exporter.diagnosis.world import World
+from exporter.model import keys
+from exporter.model.findings import Scope, Severity
+from exporter.model.keys import Key
+from exporter.model.meta import latest
+from exporter.model.resources import Resource
+from exporter.model.text import listing, sentence, shorten
+
+_DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
+_WARNINGS = "kubectl -n $NAMESPACE get events --field-selector type=Warning"
+
+
+def _scope(resource: Resource) -> Scope:
+    return Scope.PLATFORM if resource.type[0] == keys.OPERATOR_GROUP else Scope.WORKLOAD
+
+
+DELETION_STUCK = Failure(
+    id="deletion_stuck",
+    scope=Scope.WORKLOAD,
+    severity=Severity.WARNING,
+    delay="10m",
+    summary="A Knative finalizer keeps a resource from being deleted.",
+    meaning="The controller that should remove the finalizer is gone or keeps failing.",
+    impact="The resource stays, and so does a Namespace that is being deleted.",
+    remedy="Restore the controller so that it can clean up. Only if it is gone for good, remove the finalizer.",
+    caution="Removing a finalizer skips the clean-up, and can leave routes, topics or cluster-wide objects behind.",
+    command="""kubectl -n $NAMESPACE patch $HELD --type merge -p '{"metadata":{"finalizers":null}}'""",
+    variables={"HELD": "the object that the alert names, such as `route.serving.knative.dev/api`"},
+    diagnosis=(_DESCRIBE, _WARNINGS),
+)
+
+
+@DELETION_STUCK.detector(deleted_resources)
+def _deletion_stuck(resource: Resource, world: World) -> Claim | None:
+    holders = [name for name in resource.metadata.finalizers if "knative.dev" in name]
+    if not holders:
+        return None
+    return Claim(
+        evidence=f"{resource.kind} {resource.name} was deleted, and the finalizer {listing(holders)} still holds it.",
+        culprit=resource.key.kubectl_name,
+        since=resource.metadata.deletion_timestamp,
+        scope=_scope(resource),
+        still_serves=True,
+        needs=controllers(world, resource),
+        values={"HELD": resource.key.kubectl_name},
+    )
+
+
+def _is_judged_by_its_owner(world: World, resource: Resource) -> bool:
+    return len(world.lineage(resource.key)) > 1 and world.resource(resource.knative_owner) is not None
+
+
+def _parts(world: World, resource: Resource) -> list[Resource]:
+    """The resource and those of its unsettled parts that say something about it."""
+    return [part for part in world.unsettled_tree(resource) if part.type not in JUDGED_ELSEWHERE and not part.deleting]
+
+
+def _needs(world: World, parts: list[Resource]) -> tuple[Key, ...]:
+    return tuple(dict.fromkeys(key for part in parts for key in upstream(world, part)))
+
+
+RESOURCE_NOT_RECONCILED = Failure(
+    id="resource_not_reconciled",
+    scope=Scope.WORKLOAD,
+    severity=Severity.WARNING,
+    delay="5m",
+    summary="No controller is acting on a Knative resource.",
+    meaning="It has no status, or one for an older generation, and no finding explains why. Its conditions mean "
+    "nothing.",
+    impact="The resource, or the latest change to it, has no effect.",
+    remedy="Check that the controller for this kind is installed and holds its lease, and read its log.",
+    command=_DESCRIBE,
+    diagnosis=(_WARNINGS, "kubectl get leases -A"),
+)
+
+
+@RESOURCE_NOT_RECONCILED.detector(resources)
+def _resource_not_reconciled(resource: Resource, world: World) -> Claim | None:
+    if not resource.stalled or resource.damage or _is_judged_by_its_owner(world, resource):
+        return None
+    if resource.untouched:
+        evidence = "It has no status: no controller has looked at it."
+    else:
+        generation, observed = resource.metadata.generation, resource.status.observed_generation
+        evidence = f"Its spec is at generation {generation}, and its controller has seen only {observed}."
+    return Claim(
+        evidence=evidence,
+        since=resource.unready_since,
+        scope=_scope(resource),
+        faded=True,
+        # It may well serve its old spec, so it explains nothing that depends on it.
+        still_serves=resource.lagging and not resource.failed,
+        needs=_needs(world, [resource]),
+    )
+
+
+RESOURCE_NOT_READY = Failure(
+    id="resource_not_ready",
+    scope=Scope.WORKLOAD,
+    severity=Severity.WARNING,
+    delay="5m",
+    summary="A Knative resource stays unready, and the cause is unknown.",
+    meaning="No detector recognised the cause, or its evidence was gone before the exporter saw it. The finding quotes "
+    "the deepest message found.",
+    impact="The resource does not work, or not in its latest form. Critical for a Revision that was taking traffic.",
+    remedy="Start from the quoted message. If the pods and Events are gone, deploy a new Revision to see the "
+    "cause again.",
+    command=_DESCRIBE,
+    diagnosis=(_WARNINGS,),
+)
+
+
+@RESOURCE_NOT_READY.detector(resources)
+def _resource_not_ready(resource: Resource, world: World) -> Claim | None:
+    ready = resource.ready
+    if ready is None or resource.stalled or ready.reason == "RolloutInProgress":
+        return None
+    if _is_judged_by_its_owner(world, resource):
+        return None
+    parts = _parts(world, resource)
+    deepest = next((p for p in reversed(parts) if p.stalled or any(c.text for c in p.complaints)), resource)
+    said = "has not been reconciled" if deepest.stalled else "gives no reason"
+    if texts := [condition.text for condition in deepest.complaints if condition.text]:
+        said = f"says: {shorten(texts[0], 400)}"
+    return Claim(
+        evidence=f"It is not ready, and the cause is unknown. {deepest.kind} {deepest.name} {sentence(said)}",
+        since=resource.unready_since,
+        scope=_scope(resource),
+        faded=True,
+        waiting=_may_be_starting_unseen(world, resource),
+        needs=_needs(world, parts),
+        via=tuple(world.lineage(deepest.key)[1:]) if deepest is not resource else (),
+        application_output=next((c.output for part in parts for c in part.complaints if c.output), ""),
+    )
+
+
+def _may_be_starting_unseen(world: World, resource: Resource) -> bool:
+    """A dump may hold a Service and not the Revision that it is waiting for."""
+    status = resource.status
+    if resource.failed or status.latest_created_revision_name in ("", status.latest_ready_revision_name):
+        return False
+    revision = Key(*keys.REVISION, resource.namespace, status.latest_created_revision_name)
+    unseen = world.resource(revision) is None and not world.inventory.lacks(revision)
+    return unseen and world.within(resource.unready_since, DEFAULT_PROGRESS_DEADLINE)
+
+
+@RESOURCE_NOT_READY.detector(revisions)
+def _revision_not_ready(state: RevisionState, world: World) -> Claim | None:
+    revision = state.revision
+    for sign in state.at(Stage.MOUNT, Stage.CONFIGURE):
+        return state.claim(f"its pod cannot start: {shorten(sign.message, 400)}", sign)
+    if (starting := state.at(Stage.STARTING)) and not state.has_good_pod:
+        sign = min(starting, key=lambda sign: sign.since or world.now)
+        waiting = world.within(sign.since, state.progress_deadline)
+        return state.claim(
+            sign.message + ("" if waiting else ", past the progress deadline"), sign, waiting=waiting, faded=True
+        )
+    if revision is None or not state.broken or revision.damage:
+        return None
+    active = revision.condition("Active") if state.timed_out else None
+    said = next((c.text for c in (*revision.complaints, active) if c and c.text), "it has no status")
+    pods_unseen = not state.pods and not world.inventory.lists(keys.POD, revision.namespace)
+    resolving = any(condition.reason == "ResolvingDigests" for condition in revision.complaints)
+    slow = (pods_unseen or resolving) and not revision.failed and not revision.stalled and active is None
+    # With its pod ready at last, the Revision needs a moment to follow, however long the start took.
+    readiness = (pod.condition("Ready") for pod in state.pods)
+    autoscaler = world.resource(Key(*keys.POD_AUTOSCALER, revision.namespace, revision.name))
+    pod_ready_at = latest(*(condition.last_transition_time for condition in readiness if condition))
+    return state.claim(
+        f"it is not ready, and the cause is unknown. Knative says: {shorten(said, 400)}",
+        since=active.last_transition_time if active else latest(revision.unready_since, pod_ready_at),
+        faded=not state.has_good_pod,
+        waiting=(slow and world.within(revision.created, state.progress_deadline))
+        or world.within(pod_ready_at, world.policy.grace),
+        needs=_needs(world, [revision, *([autoscaler] if autoscaler and autoscaler.stalled else [])]),
+    )

@@ -1,0 +1,94 @@
+"""A Revision's autoscaler does not do its job."""
+
+from exporter.diagnosis.definition import Claim, Failure
+from exporter.diagnosis.dependencies import AUTOSCALERS, components, controllers
+from exporter.diagnosis.revision_state import RevisionState
+from exporter.diagnosis.world import World
+from exporter.model import keys
+from exporter.model.findings import Scope, Severity
+from exporter.model.keys import Key
+from exporter.model.resources import Resource
+from exporter.model.text import sentence
+
+_AUTOSCALERS = "kubectl -n $NAMESPACE get podautoscalers.autoscaling.internal.knative.dev"
+
+
+def _revision_matters(world: World, part: Resource) -> bool:
+    revision = Key(*keys.REVISION, part.namespace, part.name)
+    return not part.deleting and RevisionState(world, revision, None, []).matters
+
+
+def idle_autoscalers(world: World) -> list[Resource]:
+    """PodAutoscalers that no autoscaler has picked up."""
+    return [r for r in world.unsettled if r.type == keys.POD_AUTOSCALER and r.untouched and _revision_matters(world, r)]
+
+
+def failed_metrics(world: World) -> list[Resource]:
+    return [r for r in world.unsettled if r.type == keys.METRIC and r.failed and _revision_matters(world, r)]
+
+
+def _served_classes(world: World) -> set[str]:
+    autoscalers = world.inventory.all(keys.POD_AUTOSCALER, Resource)
+    return {a.metadata.annotations.autoscaler_class for a in autoscalers if not a.untouched}
+
+
+AUTOSCALER_CLASS_UNSERVED = Failure(
+    id="autoscaler_class_unserved",
+    scope=Scope.WORKLOAD,
+    severity=Severity.WARNING,
+    summary="No autoscaler is installed for the class that a Revision asks for.",
+    meaning="Its PodAutoscaler has a class and no status. The HPA class needs an extension that YAML installs "
+    "leave out.",
+    impact="The Revision never becomes ready, although its pod may run.",
+    remedy="Correct the autoscaling.knative.dev/class annotation, or have the autoscaler for that class installed.",
+    command="kubectl -n $NAMESPACE edit $RESOURCE",
+    diagnosis=(_AUTOSCALERS,),
+)
+
+
+@AUTOSCALER_CLASS_UNSERVED.detector(idle_autoscalers)
+def _autoscaler_class_unserved(autoscaler: Resource, world: World) -> Claim | None:
+    name = autoscaler.metadata.annotations.autoscaler_class
+    role = AUTOSCALERS.get(name)
+    if not name or role == "autoscaler":
+        return None
+    if role:
+        expected = components(world, "serving", role)
+        if not expected or not all(world.inventory.lacks(key) for key in expected):
+            return None
+    elif name in world.once(_served_classes):
+        return None
+    return Claim(
+        evidence=f"PodAutoscaler {autoscaler.name} has the class {name}, and no autoscaler for it was found.",
+        culprit=name,
+        since=autoscaler.created,
+    )
+
+
+AUTOSCALER_SCRAPE_FAILING = Failure(
+    id="autoscaler_scrape_failing",
+    scope=Scope.WORKLOAD,
+    severity=Severity.WARNING,
+    delay="5m",
+    summary="The autoscaler cannot read a Revision's request metrics.",
+    meaning="It scrapes queue-proxy on port 9090 and gets nothing, usually because of a network policy or mesh mTLS.",
+    impact="The Revision serves, but does not scale with its load.",
+    remedy="Allow the autoscaler to reach the Revision's pods on port 9090, or give the autoscaler a mesh sidecar.",
+    command="kubectl -n $NAMESPACE get networkpolicies",
+    diagnosis=("kubectl -n $NAMESPACE get metrics.autoscaling.internal.knative.dev",),
+)
+
+
+@AUTOSCALER_SCRAPE_FAILING.detector(failed_metrics)
+def _autoscaler_scrape_failing(metric: Resource, world: World) -> Claim | None:
+    revision = Key(*keys.REVISION, metric.namespace, metric.name)
+    active = found.condition("Active") if (found := world.resource(revision)) else None
+    if metric.ready is None or (active and active.status != "True"):
+        return None
+    return Claim(
+        evidence=f"The autoscaler gets no metrics from Revision {metric.name}: {sentence(metric.ready.text)}",
+        culprit=revision.short,
+        since=metric.unready_since,
+        still_serves=True,
+        needs=(revision, *controllers(world, metric)),
+    )

@@ -1,0 +1,213 @@
+"""The operator cannot finish an install."""
+
+import re
+from datetime import timedelta
+
+from exporter.diagnosis.component_state import ComponentState, component_states
+from exporter.diagnosis.definition import Claim, Failure
+from exporter.diagnosis.dependencies import components, webhooks_named_in
+from exporter.diagnosis.populations import complaint, resources
+from exporter.diagnosis.world import World
+from exporter.model import keys
+from exporter.model.components import is_usual_namespace, named_namespaces, product_of, version_of
+from exporter.model.findings import Scope, Severity
+from exporter.model.meta import Condition
+from exporter.model.resources import Resource
+from exporter.model.text import sentence, shorten
+from exporter.model.workloads import MESH_SIDECARS, Pod, Workload
+
+_INSTALL_STATUS = ("kubectl -n $NAMESPACE describe $RESOURCE", "kubectl -n $NAMESPACE get deployments,jobs")
+_LONGEST_JOB = timedelta(hours=1)
+_UNREADABLE = re.compile(r"(/var/run/ko\S*): permission denied")
+_IMMUTABLE_JOB = re.compile(r'Job\.batch \\?"([^"\\]+)\\?" is invalid.*field is immutable')
+_ISTIO_MISSING = re.compile(
+    r'please install istio|no matches for kind \\?"Gateway\\?" in version \\?"networking\.istio'
+)
+
+
+def install_error(resource: Resource) -> Condition | None:
+    condition = resource.condition("InstallSucceeded") if resource.type[0] == keys.OPERATOR_GROUP else None
+    return condition if condition and condition.status == "False" and not resource.lagging else None
+
+
+def install_severity(world: World, resource: Resource) -> Severity:
+    """A warning while an earlier install still serves."""
+    available = resource.condition("DeploymentsAvailable")
+    core = [c for install in world.topology.installs if install.resource is resource for c in install.core]
+    if core:
+        return Severity.WARNING if all(c.workload.status.ready_replicas for c in core) else Severity.CRITICAL
+    return Severity.WARNING if available and available.status == "True" else Severity.CRITICAL
+
+
+OPERATOR_DATA_UNREADABLE = Failure(
+    id="operator_data_unreadable",
+    scope=Scope.PLATFORM,
+    severity=Severity.CRITICAL,
+    delay="1m",
+    summary="The Knative operator cannot read the manifests in its own image.",
+    meaning="The operator panics on opening its bundled manifests under /var/run/ko. The pod is Ready between "
+    "crashes. This has been seen after an image was re-pushed, and on arm64 nodes. A log line about a missing "
+    "/var/run/ko/HEAD is harmless and unrelated.",
+    impact="Nothing is installed, upgraded or repaired. The conditions of KnativeServing and KnativeEventing stay "
+    "Unknown or out of date. Components that already run keep serving.",
+    remedy="Run the upstream operator image unchanged, or rebuild yours with everything under /var/run/ko at mode 755.",
+    command="kubectl -n $NAMESPACE get $RESOURCE -o wide",
+    diagnosis=("kubectl -n $NAMESPACE logs $RESOURCE --all-containers --previous --tail=30",),
+)
+
+
+@OPERATOR_DATA_UNREADABLE.detector(component_states)
+def _operator_data_unreadable(state: ComponentState, world: World) -> Claim | None:
+    for crash in state.crashes:
+        if path := _UNREADABLE.search(crash.log.fatal):
+            image = crash.pod.container(crash.container.name).image
+            evidence = f"The operator may not read {path[1]} in its image {image}. {crash.description}"
+            return state.claim(evidence, crash.pod, culprit=path[1], conclusive=True, severity=Severity.CRITICAL)
+    return None
+
+
+INSTALL_JOB_IMMUTABLE = Failure(
+    id="install_job_immutable",
+    scope=Scope.PLATFORM,
+    severity=Severity.WARNING,
+    summary="The operator cannot update a post-install Job, so the install never completes.",
+    meaning="The live Job's pod template differs from the operator's, and Kubernetes refuses to change a template. "
+    "Something may have mutated the Job, such as a platform that adds tolerations.",
+    impact="The install stays not Ready and later changes are not applied. Critical if the Deployments do not serve.",
+    remedy="Delete the Job; the operator creates it again. If the error returns, something mutates the Job: exempt it "
+    "from that, or leave the Job out through spec.manifests.",
+    caution="Deleting the Job stops it if it is still running; it then starts over.",
+    command="kubectl -n $NAMESPACE delete job $JOB",
+    variables={"JOB": "the Job that the alert names"},
+    diagnosis=(*_INSTALL_STATUS, "kubectl -n $NAMESPACE get job $JOB -o yaml"),
+)
+
+
+@INSTALL_JOB_IMMUTABLE.detector(resources)
+def _install_job_immutable(resource: Resource, world: World) -> Claim | None:
+    error = install_error(resource)
+    if error is None or not (job := _IMMUTABLE_JOB.search(error.message)):
+        return None
+    return Claim(
+        evidence=f"The operator cannot update Job {job[1]}: its pod template differs from the one wanted, "
+        "and a Job's template cannot be changed.",
+        culprit=f"Job/{job[1]}",
+        since=error.last_transition_time,
+        conclusive=True,
+        severity=install_severity(world, resource),
+        values={"JOB": job[1]},
+    )
+
+
+INSTALL_ISTIO_MISSING = Failure(
+    id="install_istio_missing",
+    scope=Scope.PLATFORM,
+    severity=Severity.CRITICAL,
+    summary="The operator is installing the Istio ingress, and Istio is not there.",
+    meaning="Istio is the default ingress when spec.ingress is not set, and its CRDs are absent.",
+    impact="Serving is not installed, or not fully. A warning while an earlier install still serves.",
+    remedy="Install Istio, or enable another ingress under spec.ingress and set ingress-class to match under "
+    "spec.config.network.",
+    command="kubectl -n $NAMESPACE edit $RESOURCE",
+    diagnosis=(*_INSTALL_STATUS, "kubectl api-resources --api-group=networking.istio.io"),
+)
+
+
+@INSTALL_ISTIO_MISSING.detector(resources)
+def _install_istio_missing(resource: Resource, world: World) -> Claim | None:
+    error = install_error(resource)
+    if error is None or not complaint(resource, _ISTIO_MISSING):
+        return None
+    return Claim(
+        evidence="The operator is installing the Istio ingress, the default, and Istio's Gateway CRD does not exist.",
+        culprit="gateways.networking.istio.io",
+        since=error.last_transition_time,
+        severity=install_severity(world, resource),
+    )
+
+
+INSTALL_JOB_FAILED = Failure(
+    id="install_job_failed",
+    scope=Scope.PLATFORM,
+    severity=Severity.WARNING,
+    delay="5m",
+    summary="A post-install Job failed, or never ends.",
+    meaning="A storage migration or clean-up Job failed, has run for over an hour, or is kept alive by a mesh sidecar.",
+    impact="Stored objects may stay in an old API version, which can block a later upgrade.",
+    remedy="Read the Job's log and fix what it reports, then delete the Job so that it can be created again. "
+    'If a sidecar keeps it alive, label its pods sidecar.istio.io/inject: "false".',
+    command="kubectl -n $NAMESPACE logs $RESOURCE --all-containers --tail=50",
+    diagnosis=("kubectl -n $NAMESPACE describe $RESOURCE",),
+)
+
+
+def install_jobs(world: World) -> list[Workload]:
+    named = named_namespaces(world.inventory)
+    jobs = world.inventory.all(keys.JOB, Workload)
+    return [j for j in jobs if product_of(j) and (j.namespace in named or is_usual_namespace(j.namespace))]
+
+
+@INSTALL_JOB_FAILED.detector(install_jobs)
+def _install_job_failed(job: Workload, world: World) -> Claim | None:
+    if job.has("Complete") or job.deleting or _is_superseded(job, world):
+        return None
+    product = product_of(job)
+    needs = components(world, product, "webhook", "eventing-webhook")
+    if failed := job.has("Failed"):
+        evidence = f"Job {job.name} failed: {sentence(failed.text or 'no reason is given')}"
+        return Claim(evidence=evidence, since=failed.last_transition_time, needs=needs)
+    for pod in world.inventory.all(keys.POD, Pod):
+        if pod.owner == job.key and pod.active:
+            sidecars = [s.name for s in pod.status.container_statuses if s.name in MESH_SIDECARS and s.state.running]
+            done = [end for s in pod.status.container_statuses if (end := s.state.terminated) and not end.exit_code]
+            if sidecars and done:
+                evidence = f"Job {job.name} has done its work, and its {sidecars[0]} sidecar keeps it from ending."
+                return Claim(evidence=evidence, since=done[0].finished_at, via=(pod.key,))
+    started = job.status.start_time
+    if started and world.elapsed(started, _LONGEST_JOB):
+        return Claim(evidence=f"Job {job.name} has not ended after an hour.", since=started, needs=needs)
+    return None
+
+
+def _is_superseded(job: Workload, world: World) -> bool:
+    """A later run of the same Job succeeded, or the Job belongs to a release that has been left behind."""
+    version = version_of(job)
+    installed = [i.version for i in world.topology.installs if i.product == product_of(job) and i.version]
+    if version and installed and all(version < current for current in installed):
+        return True
+    return any(
+        other.has("Complete")
+        and (other.namespace, other.labels.get("app", other.name)) == (job.namespace, job.labels.get("app", job.name))
+        and other.created
+        and job.created
+        and other.created > job.created
+        for other in world.once(install_jobs)
+    )
+
+
+INSTALL_FAILED = Failure(
+    id="install_failed",
+    scope=Scope.PLATFORM,
+    severity=Severity.CRITICAL,
+    delay="5m",
+    summary="The operator reports that an install failed.",
+    meaning="InstallSucceeded is False for a reason that has no failure id of its own.",
+    impact="Changes to the install are not applied. A warning while the Deployments still serve.",
+    remedy="Fix what the operator's message names; it retries by itself.",
+    command="kubectl -n $NAMESPACE describe $RESOURCE",
+    diagnosis=_INSTALL_STATUS[1:],
+)
+
+
+@INSTALL_FAILED.detector(resources)
+def _install_failed(resource: Resource, world: World) -> Claim | None:
+    error = install_error(resource)
+    if error is None:
+        return None
+    message = error.message.removeprefix("Install failed with message: ")
+    return Claim(
+        evidence=f"The operator could not install it: {sentence(shorten(message or error.reason, 400))}",
+        since=error.last_transition_time,
+        severity=install_severity(world, resource),
+        needs=webhooks_named_in(world, message),
+    )

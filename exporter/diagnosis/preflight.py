@@ -1,0 +1,72 @@
+"""Plans an upgrade: what the target needs of Kubernetes, and the steps that the operator will accept."""
+
+from dataclasses import dataclass
+
+from exporter.model.errors import InputError
+from exporter.model.installs import Install
+from exporter.model.releases import MINORS_PER_OPERATOR, Releases, operator_bundles
+from exporter.model.snapshot import Snapshot
+from exporter.model.versions import Minor, Version, minor_at, minor_position, minor_text
+
+
+@dataclass(frozen=True)
+class Preflight:
+    target: str
+    kubernetes: str
+    kubernetes_minimum: str
+    steps: tuple[str, ...]
+    blockers: tuple[str, ...]
+    unknowns: tuple[str, ...]
+
+
+def plan_upgrade(snapshot: Snapshot, target: Version, releases: Releases) -> Preflight:
+    goal, server = minor_text(target.series), snapshot.kubernetes
+    minimum = releases.minimum("serving", target)
+    if minimum is None:
+        raise InputError(
+            f"--target-version: Knative {goal} is not in the table of releases; add it with --releases-file"
+        )
+    installs = snapshot.topology.installs
+    products = [install for install in installs if install.product != "operator"]
+    operator = next((i.version.series for i in installs if i.product == "operator" and i.version), None)
+    blockers, unknowns = [], []
+    if server is None:
+        unknowns.append("The Kubernetes version is unknown.")
+    elif server < minimum:
+        blockers.append(f"Knative {goal} needs Kubernetes {minimum} and the cluster runs {server}: upgrade that first.")
+    if not products:
+        unknowns.append("No install of Serving or Eventing was found.")
+    unknowns += [f"The version of {install.key} is unknown." for install in products if install.version is None]
+    blockers += [f"{i.key} is not Ready: repair it first." for i in products if i.resource and not i.resource.settled]
+    steps = _steps([install for install in products if install.version], operator, target.series)
+    return Preflight(goal, str(server or ""), str(minimum), tuple(steps), tuple(blockers), tuple(unknowns))
+
+
+def _steps(installs: list[Install], operator: Minor | None, target: Minor) -> list[str]:
+    at = {install: minor_position(install.version.series) for install in installs if install.version}
+    goal = minor_position(target)
+    moving = [install for install in at if at[install] != goal]
+    steps = [
+        f'Pin spec.version of {install.key} to "{minor_text(minor_at(at[install]))}": while it is empty or "latest", '
+        "changing the operator changes Knative too."
+        for install in moving
+        if install.resource and install.resource.spec.version in ("", "latest")
+    ]
+    while moving:
+        # The install furthest from the target goes first, so that one operator can serve them all.
+        install = max(moving, key=lambda install: abs(at[install] - goal))
+        at[install] += 1 if goal > at[install] else -1
+        minor = minor_at(at[install])
+        if install.resource is None:
+            steps.append(
+                f"Apply the {minor_text(minor)} manifests of Knative {install.product} in {install.namespace}: "
+                "CRDs, core, then plugins and post-install Jobs."
+            )
+        else:
+            if not install.resource.spec.manifests and not (operator and operator_bundles(operator, minor)):
+                upwards = operator is None or minor > operator
+                operator = minor if upwards else minor_at(at[install] + MINORS_PER_OPERATOR - 1)
+                steps.append(f"Move the operator to {minor_text(operator)}, which bundles {minor_text(minor)}.")
+            steps.append(f'Set spec.version of {install.key} to "{minor_text(minor)}", and wait until it is Ready.')
+        moving = [install for install in moving if at[install] != goal]
+    return steps
