@@ -1,0 +1,1 @@
+"""Slow, active checks: log reads, TLS handshakes and dry runs."""

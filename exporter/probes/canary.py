@@ -1,0 +1,118 @@
+"""Proves that the API server calls the admission webhooks, with server-side dry runs that store nothing."""
+
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from exporter.model import keys
+from exporter.model.keys import Key, Kind
+from exporter.model.meta import Record
+from exporter.model.probes import Method, Outcome, Probe
+from exporter.model.snapshot import Topology
+from exporter.model.text import shorten
+from exporter.model.webhooks import Hook
+from exporter.sources.cluster.client import MIB, ApiError, Client
+
+NAME = "knative-exporter-canary"
+# Two webhooks in a row may each take their 10 s.
+TIMEOUT = 25.0
+_FAILED_CALL = re.compile(r'failed calling (?:admission )?webhook "([^"]+)":? ?(?:failed to call webhook: )?(.*)')
+_DENIED = re.compile(r'admission webhook "([^"]+)" denied the request')
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A kind that runs nothing even if it were really created, unlike a Service."""
+
+    kind: Kind
+    plural: str
+    valid_spec: dict[str, Any]
+    invalid_spec: dict[str, Any]
+
+
+CANARIES = (
+    Canary(
+        keys.ROUTE,
+        "routes",
+        {"traffic": [{"revisionName": NAME, "percent": 100}]},
+        {"traffic": [{"revisionName": NAME, "percent": 50}]},
+    ),
+    Canary(
+        keys.TRIGGER,
+        "triggers",
+        {"broker": NAME, "subscriber": {"uri": "http://canary.invalid"}},
+        {"broker": NAME, "subscriber": {}},
+    ),
+)
+
+
+class _Metadata(msgspec.Struct):
+    annotations: dict[str, str] = {}
+
+
+class _Created(msgspec.Struct):
+    metadata: _Metadata
+
+
+def canary_hooks(topology: Topology) -> list[tuple[Canary, Hook]]:
+    return [
+        (canary, hook)
+        for canary in CANARIES
+        for hook in topology.hooks
+        if hook.admission
+        and hook.name.endswith(f"webhook.{canary.kind[0]}")
+        and any(rule.covers_create(canary.kind[0], "v1", canary.plural) for rule in hook.admission.rules)
+    ]
+
+
+def dry_run(client: Client, topology: Topology, namespace: str, canary: Canary, hook: Hook) -> Probe:
+    """Raises ApiError when the API server itself gave no verdict."""
+    started = time.monotonic()
+    outcome, detail = _attempt(client, namespace, canary, hook)
+    if outcome == Outcome.NOT_CALLED:
+        assert hook.admission is not None
+        found = topology.inventory.get(Key(*keys.NAMESPACE, "", namespace), Record)
+        if found is None or not hook.admission.must_be_called(found.labels):
+            outcome, detail = Outcome.NOT_CHECKED, f"its selectors or failure policy may let namespace {namespace} pass"
+    return Probe(hook.name, hook.type, Method.DRY_RUN, outcome, shorten(detail), None, time.monotonic() - started)
+
+
+def _attempt(client: Client, namespace: str, canary: Canary, hook: Hook) -> tuple[Outcome, str]:
+    group, kind = canary.kind
+    mutating = hook.type == "mutating"
+    body = {
+        "apiVersion": f"{group}/v1",
+        "kind": kind,
+        "metadata": {"name": NAME, "namespace": namespace},
+        "spec": canary.valid_spec if mutating else canary.invalid_spec,
+    }
+    path = f"/apis/{group}/v1/namespaces/{namespace}/{canary.plural}"
+    try:
+        with client.open(path, {"dryRun": "All"}, body=body, timeout=TIMEOUT) as reply:
+            created = msgspec.json.decode(reply.read(MIB), type=_Created)
+    except msgspec.DecodeError as error:
+        raise ApiError(0, "the reply to the dry run is not an object") from error
+    except ApiError as error:
+        return _read_refusal(error, hook)
+    if not mutating:
+        return Outcome.NOT_CALLED, f"a dry run of an invalid {kind} was accepted"
+    if f"{group}/creator" in created.metadata.annotations:
+        return Outcome.OK, ""
+    return Outcome.NOT_CALLED, f"a dry run of a {kind} came back without Knative's defaults"
+
+
+def _read_refusal(error: ApiError, hook: Hook) -> tuple[Outcome, str]:
+    if call := _FAILED_CALL.search(error.message):
+        if call[1] == hook.name:
+            return (Outcome.BAD_CERTIFICATE if "x509:" in call[2] else Outcome.UNREACHABLE), call[2]
+        return Outcome.NOT_CHECKED, f"the dry run failed at another webhook, {call[1]}"
+    if denial := _DENIED.search(error.message):
+        if denial[1] == hook.name:
+            return Outcome.OK, ""
+        return Outcome.NOT_CHECKED, f"another webhook, {denial[1]}, denied the dry run"
+    if error.status in (0, 401, 429) or error.status >= 500:
+        raise error
+    return Outcome.NOT_CHECKED, f"the dry run was refused with {error}"

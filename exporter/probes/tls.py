@@ -1,0 +1,97 @@
+"""Shakes hands with a webhook and checks its certificate as the API server would."""
+
+import ipaddress
+import socket
+import ssl
+import time
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+
+from exporter.model.findings import timestamp
+from exporter.model.probes import Method, Outcome, Probe, authorities
+from exporter.model.text import listing, tidy
+from exporter.model.webhooks import Backend, Hook
+
+
+def probe_backend(backend: Backend, timeout: float) -> list[Probe]:
+    """One handshake per port, at the Service's cluster IP. Nothing is sent after it, so no token can leak."""
+    probes = []
+    for port in sorted({hook.service.port for hook in backend.hooks}):
+        hooks = [hook for hook in backend.hooks if hook.service.port == port]
+        address = backend.service.spec.cluster_ip if backend.service else ""
+        if not _is_address(address):
+            probes += [not_checked(hook, "its Service is missing or has no cluster IP") for hook in hooks]
+            continue
+        started = time.monotonic()
+        try:
+            leaf = _handshake(address, port, _dns_name(hooks[0]), timeout)
+        except (OSError, ValueError) as error:
+            detail, seconds = tidy(getattr(error, "strerror", None) or str(error)), time.monotonic() - started
+            probes += [Probe(h.name, h.type, Method.TLS, Outcome.UNREACHABLE, detail, None, seconds) for h in hooks]
+            continue
+        seconds = time.monotonic() - started
+        for hook in hooks:
+            fault, expires = verify(leaf, hook.ca_bundle, _dns_name(hook), datetime.now(UTC))
+            outcome = Outcome.BAD_CERTIFICATE if fault else Outcome.OK
+            probes.append(Probe(hook.name, hook.type, Method.TLS, outcome, tidy(fault), expires, seconds))
+    return probes
+
+
+def not_checked(hook: Hook, why: str) -> Probe:
+    return Probe(hook.name, hook.type, Method.TLS, Outcome.NOT_CHECKED, why)
+
+
+def _is_address(text: str) -> bool:
+    try:
+        return not ipaddress.ip_address(text).is_link_local
+    except ValueError:
+        return False
+
+
+def _dns_name(hook: Hook) -> str:
+    return f"{hook.service.name}.{hook.service.namespace}.svc"
+
+
+def _handshake(address: str, port: int, name: str, timeout: float) -> x509.Certificate:
+    # Knative's CA and leaf share one subject, so OpenSSL takes a healthy leaf for self-signed. Go does not.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    with (
+        socket.create_connection((address, port), timeout) as plain,
+        context.wrap_socket(plain, server_hostname=name) as secure,
+    ):
+        return x509.load_der_x509_certificate(secure.getpeercert(binary_form=True) or b"")
+
+
+def verify(leaf: x509.Certificate, ca_bundle: str, name: str, now: datetime) -> tuple[str, datetime]:
+    """What is wrong with the certificate, if anything, and when it or its CA expires."""
+    issuers = [authority for authority in authorities(ca_bundle) if authority == leaf or _issued(authority, leaf)]
+    if not issuers:
+        return "it was not signed by a CA in the caBundle", leaf.not_valid_after_utc
+    chain = (leaf, max(issuers, key=lambda issuer: issuer.not_valid_after_utc))
+    expires = min(certificate.not_valid_after_utc for certificate in chain)
+    begins = max(certificate.not_valid_before_utc for certificate in chain)
+    if expires < now:
+        return f"it expired at {timestamp(expires)}", expires
+    # Knative does not backdate, so allow for clocks that differ a little.
+    if (begins - now).total_seconds() > 300:
+        return f"it is not valid before {timestamp(begins)}", expires
+    try:
+        names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        valid_for = [found.lower() for found in names.get_values_for_type(x509.DNSName)]
+    except (x509.ExtensionNotFound, ValueError):
+        valid_for = []
+    if name not in valid_for and f"*.{name.partition('.')[2]}" not in valid_for:
+        return f"it is valid for {listing(valid_for) or 'no name'}, not for {name}", expires
+    return "", expires
+
+
+def _issued(authority: x509.Certificate, leaf: x509.Certificate) -> bool:
+    try:
+        leaf.verify_directly_issued_by(authority)
+    except (InvalidSignature, UnsupportedAlgorithm, ValueError, TypeError):
+        return False
+    return True

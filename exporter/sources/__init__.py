@@ -1,0 +1,1 @@
+"""Where objects come from: files, or a live API server."""

@@ -1,0 +1,1 @@
+"""A cache of a live cluster: list in pages, then watch."""

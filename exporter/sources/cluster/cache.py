@@ -1,0 +1,213 @@
+"""Runs the feeds that the plan calls for, and presents them as one inventory."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import msgspec
+import structlog
+
+from exporter.model import keys
+from exporter.model.admission import Crd
+from exporter.model.decode import is_of_interest
+from exporter.model.events import Event
+from exporter.model.inventory import Extent, Inventory, NamespaceFilter
+from exporter.model.keys import Key, Kind
+from exporter.model.meta import Record
+from exporter.model.snapshot import Gap, SourceHealth, Topology
+from exporter.sources.cluster.client import ApiError, Client
+from exporter.sources.cluster.discovery import discover_kinds
+from exporter.sources.cluster.feed import Feed, FeedState, Timeouts
+from exporter.sources.cluster.plan import CRDS, DISCOVERY, Query, Served, control_plane_namespaces, plan, served_kinds
+
+log = structlog.get_logger()
+API_SERVER = "api-server"
+_HEARTBEAT_TIMEOUT = 10.0
+
+
+class _VersionInfo(msgspec.Struct, rename="camel"):
+    git_version: str
+
+
+class Cache:
+    def __init__(
+        self,
+        client: Client,
+        namespaces: NamespaceFilter,
+        given_namespaces: frozenset[str],
+        timeouts: Timeouts,
+        *,
+        watch: bool,
+    ) -> None:
+        self.kubernetes_version = ""
+        self.server = SourceHealth(API_SERVER, error="not contacted yet")
+        self._client, self._namespaces, self._timeouts, self._watch = client, namespaces, timeouts, watch
+        self._given = given_namespaces
+        self._lock = threading.RLock()
+        self._feeds: dict[Query, Feed] = {}
+        self._control_plane: frozenset[str] = frozenset()
+        self._discovered: list[Served] = []
+        self._planned_from: list[object] = []
+        self._built_from: list[object] = []
+        self._view: tuple[Topology, tuple[Gap, ...]] = (Topology(Inventory()), ())
+
+    def heartbeat(self) -> None:
+        """Reads the server's version. It also reveals a hung server long before a quiet watch would."""
+        started, before = time.monotonic(), self.server
+        timeout = min(self._timeouts.request, _HEARTBEAT_TIMEOUT)
+        try:
+            body = self._client.get("/version", timeout=timeout)
+            self.kubernetes_version = msgspec.json.decode(body, type=_VersionInfo).git_version
+            if self._crds_forbidden:
+                self._discovered = discover_kinds(self._client, timeout)
+        except (ApiError, msgspec.DecodeError) as error:
+            why = str(error) if isinstance(error, ApiError) else "it does not answer like a Kubernetes API server"
+            self.server = replace(before, error=why, errors=before.errors + 1)
+            if why != before.error:
+                log.warning("source_failed", source=API_SERVER, error=why)
+            return
+        self.server = SourceHealth(API_SERVER, "", time.time(), time.monotonic() - started, before.errors)
+        if before.error and before.errors:
+            log.info("source_recovered", source=API_SERVER)
+            for feed in list(self._feeds.values()):
+                feed.reconnect()
+
+    @property
+    def unreachable(self) -> Gap:
+        return Gap(f"the API server at {self._client.host}", self.server.error, unreadable=True)
+
+    @property
+    def _crds_forbidden(self) -> bool:
+        state = self._feeds[CRDS].state() if CRDS in self._feeds else None
+        return state is not None and not state.ever_synced and state.error is not None and state.error.status == 403
+
+    def fill(self) -> bool:
+        """Starts what is missing. True once every source has been tried."""
+        with self._lock:
+            tried = all(feed.attempted for feed in self._feeds.values())
+            if tried and self._crds_forbidden and not self._discovered:
+                self.heartbeat()
+            before = set(self._feeds)
+            self._follow_plan()
+            return tried and before == set(self._feeds)
+
+    def stop(self) -> None:
+        with self._lock:
+            for feed in self._feeds.values():
+                feed.stop()
+
+    @property
+    def progress(self) -> tuple[int, int, int]:
+        """Sources read, sources in all, and objects so far."""
+        feeds = list(self._feeds.values())
+        return sum(feed.attempted for feed in feeds), len(feeds), sum(feed.loaded for feed in feeds)
+
+    @property
+    def list_count(self) -> int:
+        return sum(feed.lists for feed in list(self._feeds.values()))
+
+    def _follow_plan(self) -> None:
+        guides = [f for q, f in self._feeds.items() if q in DISCOVERY or q.kind[0] == keys.OPERATOR_GROUP]
+        if not guides:
+            self._run(set(DISCOVERY))
+            return
+        states = [feed.state() for feed in guides]
+        if not all(feed.attempted for feed in guides) or _same([*states, self._discovered], self._planned_from):
+            return
+        self._planned_from = [*states, self._discovered]
+        found = Inventory(_merge(zip(guides, states, strict=True)), given_namespaces=self._given)
+        control_plane = control_plane_namespaces(found)
+        grown, self._control_plane = control_plane - self._control_plane, control_plane
+        for query, feed in list(self._feeds.items()):
+            if grown and query.kind == keys.EVENT:
+                # It dropped the Events of these namespaces as irrelevant.
+                feed.stop()
+                del self._feeds[query]
+        served = self._discovered if self._crds_forbidden else served_kinds(found.all(keys.CRD, Crd))
+        self._run(plan(served, control_plane, self._namespaces))
+
+    def _run(self, queries: set[Query]) -> None:
+        for query in set(self._feeds) - queries:
+            self._feeds.pop(query).stop()
+        for query in queries - set(self._feeds):
+            self._feeds[query] = feed = self._feed(query)
+            feed.start()
+
+    def _feed(self, query: Query) -> Feed:
+        def keep(record: Record) -> bool:
+            if isinstance(record, Event):
+                wanted = record.namespace in self._control_plane or self._namespaces.allows(record.namespace)
+                return wanted and record.matters(self._control_plane)
+            return self._namespaces.allows(record.namespace) if query.of_workloads else is_of_interest(record)
+
+        return Feed(self._client, query, keep, self._timeouts, watch=self._watch)
+
+    def view(self) -> tuple[Topology, tuple[Gap, ...]]:
+        """The same objects for as long as nothing changes."""
+        with self._lock:
+            self._follow_plan()
+            states = [(feed, feed.state()) for feed in self._feeds.values()]
+            built_from: list[object] = [self.server.error, *(state for _, state in states)]
+            if not _same(built_from, self._built_from):
+                self._built_from, self._view = built_from, self._build(states)
+            return self._view
+
+    def _build(self, states: list[tuple[Feed, FeedState]]) -> tuple[Topology, tuple[Gap, ...]]:
+        down = self.server.error
+        listed: set[Extent] = set()
+        stale: set[Extent] = set()
+        incomplete: set[Extent] = set()
+        errors: dict[str, str] = {}
+        for feed, state in sorted(states, key=lambda pair: (pair[0].query.name, pair[0].query.namespace)):
+            extent = (feed.query.name, feed.query.namespace)
+            if state.synced and not down:
+                listed.add(extent)
+                continue
+            # Several feeds cover a kind together, so one that fails spoils the whole.
+            incomplete |= {extent, (feed.query.name, "")}
+            # What was never allowed is a known hole, like a kind left out of a dump.
+            if state.ever_synced or state.error is None or state.error.status != 403:
+                stale.add(extent)
+            if state.error and not down:
+                errors.setdefault(feed.query.name, str(state.error))
+        gaps = [Gap(name, why, unreadable=True) for name, why in errors.items()]
+        if down:
+            gaps = [self.unreachable]
+        filters = (self._namespaces,) if self._namespaces else ()
+        inventory = Inventory(_merge(states), frozenset(listed - incomplete), frozenset(stale), filters, self._given)
+        return Topology(inventory), tuple(gaps)
+
+    def health(self) -> list[SourceHealth]:
+        by_name: dict[str, list[Feed]] = defaultdict(list)
+        for feed in list(self._feeds.values()):
+            by_name[feed.query.name].append(feed)
+        server, sources = self.server, []
+        for name, feeds in sorted(by_name.items()):
+            states = [feed.state() for feed in feeds]
+            current = server.last_success if server.error else time.time()
+            sources.append(
+                SourceHealth(
+                    name,
+                    error=server.error or next((str(state.error) for state in states if state.error), ""),
+                    last_success=min(current if s.synced else f.lost_at for f, s in zip(feeds, states, strict=True)),
+                    duration_seconds=max(feed.list_seconds for feed in feeds),
+                    errors=sum(feed.errors for feed in feeds),
+                    objects=sum(len(state.records) for state in states),
+                )
+            )
+        return [server, *sources]
+
+
+def _same(these: list[object], those: list[object]) -> bool:
+    return len(these) == len(those) and all(this is that for this, that in zip(these, those, strict=True))
+
+
+def _merge(states: Iterable[tuple[Feed, FeedState]]) -> dict[Kind, dict[Key, Record]]:
+    objects: dict[Kind, dict[Key, Record]] = {}
+    # Where two feeds hold one object, the one that is up to date comes last and wins.
+    for feed, state in sorted(states, key=lambda pair: pair[1].synced):
+        kind = feed.query.kind
+        objects[kind] = objects[kind] | state.records if kind in objects else state.records
+    return objects

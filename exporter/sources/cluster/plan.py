@@ -1,0 +1,121 @@
+"""Decides what to watch. The chart's RBAC is generated from the same kinds."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from exporter.model import keys
+from exporter.model.admission import Crd
+from exporter.model.components import (
+    DEFAULT_NAMESPACES,
+    NAME_LABEL,
+    PRODUCTS,
+    is_usual_namespace,
+    named_namespaces,
+)
+from exporter.model.decode import record_type
+from exporter.model.inventory import Inventory, NamespaceFilter
+from exporter.model.keys import Kind, plural_name
+from exporter.model.meta import REVISION_LABEL, Record
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
+_KNATIVE_WORKLOADS = f"{NAME_LABEL} in ({','.join(f'knative-{product}' for product in PRODUCTS)})"
+_CONTROL_PLANE_KINDS = (keys.DEPLOYMENT, keys.STATEFUL_SET, keys.JOB, keys.POD, keys.CORE_SERVICE, keys.ENDPOINT_SLICE)
+# Events have no watch cache, so each watch of them costs etcd a full scan: use one, less the bulk of Normal ones.
+_ROUTINE = ("Pulling", "Pulled", "Created", "Scheduled", "Killing", "SuccessfulCreate", "SuccessfulDelete")
+_EVENTS = ",".join(f"reason!={reason}" for reason in (*_ROUTINE, "ScalingReplicaSet"))
+
+
+@dataclass(frozen=True)
+class Query:
+    kind: Kind
+    version: str = "v1"
+    plural: str = ""
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    of_workloads: bool = False
+    """Subject to the namespace settings."""
+    page_size: int = 500
+
+    @property
+    def name(self) -> str:
+        return plural_name(self.kind)
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.kind[0]}/{self.version}".lstrip("/")
+
+    @property
+    def path(self) -> str:
+        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return (
+            f"/{'apis' if self.kind[0] else 'api'}/{self.api_version}{scope}/{self.plural or self.name.split('.')[0]}"
+        )
+
+    @property
+    def selectors(self) -> dict[str, object]:
+        return {
+            name: value for name, value in (("labelSelector", self.labels), ("fieldSelector", self.fields)) if value
+        }
+
+
+CRDS = Query(keys.CRD, page_size=50)
+DISCOVERY = (
+    CRDS,
+    Query(keys.NAMESPACE),
+    Query(keys.MUTATING),
+    Query(keys.VALIDATING),
+    Query(keys.DEPLOYMENT, labels=_KNATIVE_WORKLOADS),
+    Query(keys.STATEFUL_SET, labels=_KNATIVE_WORKLOADS),
+)
+
+
+@dataclass(frozen=True)
+class Served:
+    """A Knative kind that the API server serves."""
+
+    kind: Kind
+    version: str
+    plural: str
+    namespaced: bool
+
+
+def served_kinds(crds: Iterable[Crd]) -> list[Served]:
+    return [
+        Served(crd.defines, version.name, crd.spec.names.plural, crd.spec.scope == "Namespaced")
+        for crd in crds
+        if crd.established
+        and (version := crd.readable_version)
+        and (version.subresources.status is not None or crd.defines == keys.DOMAIN_CLAIM)
+    ]
+
+
+def control_plane_namespaces(discovered: Inventory) -> frozenset[str]:
+    existing = {key.name for key in discovered.objects.get(keys.NAMESPACE, ())}
+    found = DEFAULT_NAMESPACES & existing if existing else set(DEFAULT_NAMESPACES)
+    workloads = [w for kind in (keys.DEPLOYMENT, keys.STATEFUL_SET) for w in discovered.all(kind, Record)]
+    found |= {workload.namespace for workload in workloads if is_usual_namespace(workload.namespace)}
+    return frozenset(name for name in found | named_namespaces(discovered) if _DNS_LABEL.fullmatch(name))
+
+
+def plan(served: Iterable[Served], control_plane: Iterable[str], namespaces: NamespaceFilter) -> set[Query]:
+    only = namespaces.include[0] if len(namespaces.include) == 1 and _DNS_LABEL.fullmatch(namespaces.include[0]) else ""
+    # Field selectors can exclude names, but cannot match a pattern or a set. The rest is dropped on arrival.
+    excluded = ",".join(f"metadata.namespace!={name}" for name in namespaces.exclude if _DNS_LABEL.fullmatch(name))
+
+    def of_workloads(kind: Kind, version: str = "v1", plural: str = "", labels: str = "") -> Query:
+        return Query(kind, version, plural, only, labels, excluded, of_workloads=True)
+
+    queries = {*DISCOVERY, Query(keys.EVENT, fields=_EVENTS)}
+    queries |= {of_workloads(kind, labels=REVISION_LABEL) for kind in (keys.DEPLOYMENT, keys.POD)}
+    queries |= {
+        Query(kind, namespace=namespace, labels=f"!{REVISION_LABEL}")
+        for namespace in control_plane
+        for kind in _CONTROL_PLANE_KINDS
+    }
+    for found in served:
+        if record_type(found.kind):
+            everywhere = not found.namespaced or found.kind[0] == keys.OPERATOR_GROUP
+            queries.add((Query if everywhere else of_workloads)(found.kind, found.version, found.plural))
+    return queries

@@ -1,0 +1,1 @@
+"""Snapshots and dumps on disk."""

@@ -1,0 +1,100 @@
+"""Saves a snapshot as a folder that the reader turns into the same findings."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from exporter.model import keys
+from exporter.model.components import named_namespaces
+from exporter.model.errors import InputError
+from exporter.model.events import Event
+from exporter.model.keys import plural_name
+from exporter.model.logs import as_lines
+from exporter.model.meta import OUTPUT_FIELD, REVISION_LABEL, Record
+from exporter.model.snapshot import Snapshot
+from exporter.sources.files.manifest import FORMAT, LOGS_FOLDER, MANIFEST_FILE, PROBES_FILE, VERSION_FILE, Manifest
+
+
+def check_destination(destination: Path) -> None:
+    try:
+        if destination.is_symlink() or (
+            destination.exists() and (not destination.is_dir() or any(destination.iterdir()))
+        ):
+            raise InputError(f"{destination} already exists, and a snapshot never overwrites; choose a new folder")
+        if not destination.absolute().parent.is_dir():
+            raise InputError(f"cannot create {destination}: the folder {destination.absolute().parent} does not exist")
+    except OSError as error:
+        raise InputError(f"cannot write {destination}: {error.strerror}") from error
+
+
+def write_snapshot(snapshot: Snapshot, destination: Path) -> None:
+    """All or nothing: the folder is built beside its place and then renamed, which fails if that is taken."""
+    check_destination(destination)
+    staging = None
+    try:
+        staging = Path(tempfile.mkdtemp(prefix=".snapshot-", dir=destination.absolute().parent))
+        for name, data in _files(snapshot):
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            with (staging / name).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        staging.rename(destination)
+    except OSError as error:
+        raise InputError(f"cannot write {destination}: {error.strerror}") from error
+    finally:
+        if staging:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _files(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
+    inventory = snapshot.inventory
+    components = snapshot.topology.components
+    control_plane = named_namespaces(inventory) | {component.key.namespace for component in components}
+
+    def is_needed(record: Record) -> bool:
+        if isinstance(record, Event):
+            return record.matters(control_plane)
+        everywhere = not record.namespace or keys.is_knative(record.type[0]) or REVISION_LABEL in record.labels
+        return everywhere or record.namespace in control_plane or record.namespace.startswith("knative-")
+
+    for kind, records in inventory.objects.items():
+        if items := [_without_output(msgspec.to_builtins(r)) for _, r in sorted(records.items()) if is_needed(r)]:
+            document = {"apiVersion": "v1", "kind": "List", "items": items}
+            yield f"objects/{_file_name(plural_name(kind))}.json", _json(document)
+    for pod, status in (pair for component in components for pair in component.own_containers()):
+        for previous in (False, True):
+            if digest := snapshot.log(pod, status, previous=previous):
+                path = "/".join(map(_file_name, (pod.namespace, pod.name, status.name)))
+                text = "".join(f"{line}\n" for line in as_lines(digest))
+                yield f"{LOGS_FOLDER}/{path}{'.previous' if previous else ''}.log", text.encode()
+    if snapshot.kubernetes_version:
+        yield VERSION_FILE, _json({"serverVersion": {"gitVersion": snapshot.kubernetes_version}})
+    if snapshot.probes:
+        yield PROBES_FILE, _json(snapshot.probes)
+    listed = {name for name, _ in inventory.listed} - {gap.what for gap in snapshot.gaps}
+    given = tuple(sorted(inventory.given_namespaces))
+    manifest = Manifest(FORMAT, snapshot.captured_at, tuple(sorted(listed)), inventory.filters, given, snapshot.gaps)
+    yield MANIFEST_FILE, _json(manifest)
+
+
+def _file_name(name: str) -> str:
+    """A name from a dump may be anything, and must not lead out of the folder."""
+    quoted = quote(name, safe="")
+    return quoted.replace(".", "%2E") if quoted.startswith(".") else quoted
+
+
+def _json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def _without_output(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_output(item) for name, item in value.items() if name != OUTPUT_FIELD}
+    return [_without_output(item) for item in value] if isinstance(value, list | tuple) else value
