@@ -1,0 +1,73 @@
+"""The `check` command."""
+
+import dataclasses
+import json
+from datetime import UTC, datetime
+
+from rich.console import Console
+
+from exporter.cli.inputs import policy_of, take_snapshot
+from exporter.cli.settings import CheckSettings
+from exporter.diagnosis.memory import Memory
+from exporter.diagnosis.preflight import plan_upgrade
+from exporter.diagnosis.walker import diagnose
+from exporter.model.errors import InputError
+from exporter.model.findings import Finding
+from exporter.model.keys import NAMESPACE, Key, plural_name
+from exporter.model.snapshot import Snapshot
+from exporter.model.versions import Version
+from exporter.outputs.report import Report
+from exporter.outputs.terminal import print_preflight, print_report
+
+_SHORT_NAMES = {"ksvc": "services.serving.knative.dev", "kservice": "services.serving.knative.dev", "rev": "revision"}
+_SHORT_NAMES |= {"deploy": "deployment", "po": "pod", "sts": "statefulset", "rt": "route", "dm": "domainmapping"}
+
+
+def check(settings: CheckSettings, resource: str) -> int:
+    policy = policy_of(settings)
+    snapshot = take_snapshot(settings)
+    _require_namespaces(snapshot, settings.namespace)
+    now = snapshot.captured_at or datetime.now(UTC)
+    diagnosis = diagnose(snapshot, Memory(), now, policy)
+    findings, pending = diagnosis.findings, diagnosis.pending
+    if resource:
+        findings, pending = (tuple(f for f in found if _concerns(f, resource)) for found in (findings, pending))
+        known = (key for records in snapshot.inventory.objects.values() for key in records)
+        if not findings and not pending and not any(_is_named(key, resource) for key in known):
+            raise InputError(f"no Knative resource or component is called {resource}")
+    report = Report(now, snapshot.stale, findings, pending, diagnosis.gaps, settings.runbook_base_url)
+    target = Version.parse(settings.target_version)
+    preflight = plan_upgrade(snapshot, target, policy.releases) if target else None
+
+    if settings.output == "json":
+        print(
+            json.dumps(report.as_json() | ({"upgrade": dataclasses.asdict(preflight)} if preflight else {}), indent=2)
+        )
+    else:
+        console = Console(highlight=False)
+        console.width = min(console.width, 120) if console.is_terminal else 110
+        print_report(console, report)
+        if preflight:
+            print_preflight(console, preflight)
+    if report.serious or (preflight and preflight.blockers):
+        return 1
+    return 2 if report.incomplete or (preflight and preflight.unknowns) else 0
+
+
+def _require_namespaces(snapshot: Snapshot, names: list[str]) -> None:
+    """A mistyped namespace would otherwise look healthy."""
+    for name in names:
+        if name.replace("-", "").isalnum() and snapshot.inventory.lacks(Key(*NAMESPACE, "", name)):
+            raise InputError(f"--namespace: there is no namespace {name}")
+
+
+def _concerns(finding: Finding, resource: str) -> bool:
+    return any(_is_named(key, resource) for key in (finding.subject, *finding.affected, *finding.chain))
+
+
+def _is_named(key: Key, resource: str) -> bool:
+    kind, _, name = resource.rpartition("/")
+    if name != key.name:
+        return False
+    kind, plural = _SHORT_NAMES.get(kind.lower(), kind.lower()), plural_name(key.type)
+    return kind in ("", key.kind.lower(), plural, plural.partition(".")[0], key.kubectl_name.partition("/")[0])

@@ -1,0 +1,1 @@
+"""Findings as metrics, JSON, a web page and a terminal report."""

@@ -1,0 +1,90 @@
+"""Findings, and the raw signals of the control plane."""
+
+from collections.abc import Sequence
+
+from exporter.diagnosis.compatibility import compatibility
+from exporter.model.findings import Finding, Scope
+from exporter.model.probes import Method, Outcome, bundle_expiry
+from exporter.model.releases import Releases, operator_bundles
+from exporter.model.snapshot import Snapshot
+from exporter.model.text import identifier
+from exporter.model.versions import Version
+from exporter.outputs import metric_catalogue as m
+from exporter.outputs.exposition import Samples, copied_label_name
+
+_SERIES_PER_FINDING = 4
+
+
+def render_findings(findings: Sequence[Finding], cap: int) -> tuple[bytes, int]:
+    """The text, and how many series the cap left out. Among equals the oldest stay, so a storm resolves no alert."""
+    kept = sorted(findings, key=lambda f: (f.severity.rank, f.scope != Scope.PLATFORM, f.since, f.identity))[:cap]
+    samples = Samples()
+    for finding in kept:
+        key = finding.subject
+        # A missing object's name is whatever someone typed.
+        names = (identifier(part, 253) for part in (key.group, key.kind, key.namespace, key.name))
+        labels = (finding.failure, finding.scope, finding.severity, *names)
+        copied = {copied_label_name(name): value for name, value in finding.labels.items()}
+        samples.add(m.FAILURE, 1, *labels, extra=copied)
+        samples.add(m.FAILURE_INFO, 1, *labels, finding.culprit, extra=copied)
+        samples.add(m.FAILURE_AFFECTED, len(finding.affected), *labels, extra=copied)
+        samples.add(m.FAILURE_START, finding.since, *labels, extra=copied)
+    return samples.render(), (len(findings) - len(kept)) * _SERIES_PER_FINDING
+
+
+def add_components(samples: Samples, snapshot: Snapshot) -> None:
+    for component in snapshot.topology.components:
+        names = (component.key.namespace, component.key.name)
+        samples.add(m.REPLICAS_DESIRED, component.workload.spec.replicas, *names)
+        samples.add(m.REPLICAS_READY, component.workload.status.ready_replicas, *names)
+        for pod in component.pods:
+            for status in pod.statuses:
+                labels = (*names, pod.name, status.name)
+                samples.add(m.RESTARTS, status.restart_count, *labels)
+                if not pod.runs_once(status):
+                    samples.add(m.CONTAINER_READY, status.ready, *labels)
+                    samples.add(m.LAST_EXIT, status.last_exit.finished_at if status.last_exit else None, *labels)
+        for pod, status in component.own_containers():
+            if logs := [log for previous in (False, True) if (log := snapshot.log(pod, status, previous=previous))]:
+                samples.add(m.FATAL_LOGGED, any(log.fatal for log in logs), *names, pod.name, status.name)
+
+
+def add_webhooks(samples: Samples, snapshot: Snapshot) -> None:
+    for backend in snapshot.topology.backends:
+        for hook in backend.hooks:
+            names = (hook.name, hook.type)
+            samples.add(m.WEBHOOK_ENDPOINTS, backend.ready_endpoints, *names, backend.key.namespace, backend.key.name)
+            direct = snapshot.probe(hook, Method.TLS)
+            expires = direct.certificate_expires if direct else None
+            samples.add(m.CERTIFICATE_EXPIRY, expires or bundle_expiry(hook.ca_bundle), *names)
+    for probe in snapshot.probes:
+        labels = (probe.webhook, probe.webhook_type, probe.method)
+        samples.add(m.PROBE_CHECKED, probe.outcome != Outcome.NOT_CHECKED and not probe.stale, *labels)
+        if probe.outcome != Outcome.NOT_CHECKED:
+            samples.add(m.PROBE_SUCCESS, probe.outcome == Outcome.OK, *labels)
+            samples.add(m.PROBE_DURATION, probe.duration_seconds, *labels)
+
+
+def add_versions(samples: Samples, snapshot: Snapshot, releases: Releases) -> None:
+    if snapshot.kubernetes_version:
+        samples.add(m.KUBERNETES_VERSION, 1, identifier(snapshot.kubernetes_version, 63))
+    for component in snapshot.topology.components:
+        names = (component.key.namespace, component.key.name)
+        samples.add(m.COMPONENT_VERSION, 1, *names, component.product, str(component.version or "unknown"))
+        if fit := compatibility(component, snapshot.kubernetes, releases):
+            samples.add(m.KUBERNETES_MINIMUM, 1, *names, str(fit.minimum), str(fit.enforced or "malformed"))
+            samples.add(m.COMPATIBLE, fit.supported, *names)
+            samples.add(m.WILL_START, fit.starts, *names)
+    installs = snapshot.topology.installs
+    operator = next((i.version for i in installs if i.product == "operator" and i.version), None)
+    for install in installs:
+        names, spec = (install.namespace, install.product), install.resource.spec if install.resource else None
+        wanted = spec.version if spec else ""
+        samples.add(m.INSTALL_VERSION, 1, *names, str(install.version or "unknown"), identifier(wanted, 32))
+        samples.add(m.END_OF_LIFE, releases.end_of_life(install.version.series) if install.version else None, *names)
+        if operator and spec and not spec.manifests:
+            for against, version in (("installed", install.version), ("wanted", Version.parse(wanted))):
+                if version:
+                    samples.add(
+                        m.OPERATOR_COMPATIBLE, operator_bundles(operator.series, version.series), *names, against
+                    )

@@ -1,0 +1,69 @@
+"""The conditions of Knative resources.
+
+These are nearly all of a large cluster's series, so they are formatted directly, many times faster than the library.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from exporter.model.inventory import Inventory
+from exporter.model.keys import DOMAIN_CLAIM, OPERATOR_GROUP, group_of, is_knative
+from exporter.model.resources import Resource
+from exporter.outputs.condition_reasons import bounded_reason
+from exporter.outputs.metric_catalogue import CONDITION, CONDITION_TRANSITION, GENERATION_OBSERVED
+
+_CONDITION_NAME = re.compile(r"[A-Za-z][\w./-]{0,62}", re.ASCII)
+_STATUSES = ("True", "False")
+
+
+def render_resources(inventory: Inventory, *, owned: bool, operator: bool, cap: int) -> tuple[bytes, int]:
+    """The text, and how many series the cap left out. Resources that are not ready are kept first."""
+    resources = [r for r in _exported(inventory, owned=owned) if operator or r.type[0] != OPERATOR_GROUP]
+    if sum(1 + 2 * len(resource.status.conditions) for resource in resources) > cap:
+        resources.sort(key=lambda resource: (resource.settled, resource.key))
+    states: list[str] = []
+    times: list[str] = []
+    observed: list[str] = []
+    room, dropped = cap, 0
+    for resource in resources:
+        conditions = {c.type: c for c in resource.status.conditions if _is_condition_name(c.type)}
+        size = 1 + len(conditions) + sum(c.last_transition_time is not None for c in conditions.values())
+        if dropped or size > room:
+            dropped += size
+            continue
+        room -= size
+        labels = (
+            f'group="{_quoted(resource.type[0])}",kind="{_quoted(resource.kind)}",'
+            f'namespace="{_quoted(resource.namespace)}",name="{_quoted(resource.name)}"'
+        )
+        observed.append(f"{GENERATION_OBSERVED.name}{{{labels}}} {0 if resource.stalled else 1}\n")
+        for name, condition in conditions.items():
+            status = condition.status if condition.status in _STATUSES else "Unknown"
+            reason = bounded_reason(condition.reason)
+            states.append(f'{CONDITION.name}{{{labels},condition="{name}",status="{status}",reason="{reason}"}} 1\n')
+            if moment := condition.last_transition_time:
+                times.append(f'{CONDITION_TRANSITION.name}{{{labels},condition="{name}"}} {moment.timestamp():.0f}\n')
+    families = ((CONDITION, states), (CONDITION_TRANSITION, times), (GENERATION_OBSERVED, observed))
+    parts = [
+        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} gauge\n{''.join(lines)}".encode(errors="replace")
+        for metric, lines in families
+        if lines
+    ]
+    return b"".join(parts), dropped
+
+
+def _exported(inventory: Inventory, *, owned: bool) -> Iterator[Resource]:
+    for resource in inventory.resources():
+        owners = resource.metadata.owner_references
+        if (owned or not owners or not is_knative(group_of(owners[0].api_version))) and resource.type != DOMAIN_CLAIM:
+            yield resource
+
+
+@lru_cache(maxsize=256)
+def _is_condition_name(name: str) -> bool:
+    return _CONDITION_NAME.fullmatch(name) is not None
+
+
+def _quoted(value: str) -> str:
+    return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
