@@ -1,0 +1,1 @@
+"""Writes the committed files that are derived from the code: run `make generate`."""

@@ -1,0 +1,33 @@
+"""Where alerts, dashboards and runbooks find each other."""
+
+from exporter.diagnosis.definition import Failure
+
+# Both defaults work through `kubectl port-forward`. The chart replaces them.
+RUNBOOK_BASE_URL = "http://localhost:10617/docs/runbooks"
+GRAFANA_BASE_URL = "http://localhost:3000"
+
+DOCUMENTED = (
+    "operator_data_unreadable",
+    "kubernetes_too_old",
+    "webhook_not_called",
+    "activator_cannot_reach_autoscaler",
+    "install_job_immutable",
+)
+"""These have a dashboard of their own."""
+
+OVERVIEW_UID = "kn-overview"
+DRILL_DOWN_UID = "kn-failure"
+
+
+def dashboard_uid(failure: Failure) -> str:
+    # Grafana allows 40 characters.
+    return f"kn-{failure.id.replace('_', '-')}" if failure.id in DOCUMENTED else DRILL_DOWN_UID
+
+
+def dashboard_url(failure: Failure) -> str:
+    variable = "" if failure.id in DOCUMENTED else f"?var-failure={failure.id}"
+    return f"{GRAFANA_BASE_URL}/d/{dashboard_uid(failure)}{variable}"
+
+
+def runbook_url(alert: str) -> str:
+    return f"{RUNBOOK_BASE_URL}/{alert}.md"
