@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint generate benchmark tools
+
+demo: .venv/runtime
+	$(BIN)/knative-exporter serve --demo
+
+test: .venv/dev tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m generate --check
+
+generate: .venv/dev tools
+	$(BIN)/python -m generate
+
+benchmark: .venv/dev tools
+	$(BIN)/python -m benchmark
+
+tools:
+	scripts/get-tools
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	touch $@
+
+.venv/dev: pyproject.toml requirements.txt requirements-dev.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --constraint requirements-dev.txt --editable '.[dev]'
+	touch $@

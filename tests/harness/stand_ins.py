@@ -1,0 +1,82 @@
+"""Stand-ins for Knative's webhook and the kubelet. The real API server calls both over TLS."""
+
+import base64
+import json
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
+
+from tests.harness.certificates import issue
+from tests.harness.web import Handler, WebServer
+
+
+class _Admit(Handler):
+    def do_POST(self):
+        if self.server.hangs:
+            self.server.closed.wait(30)
+            return
+        review = json.loads(self.body())
+        request = review["request"]
+        obj, response = request["object"], {"uid": request["uid"], "allowed": True}
+        spec = obj.get("spec", {})
+        if self.path.startswith("/defaulting"):
+            annotations = obj["metadata"].get("annotations", {}) | {f"{request['kind']['group']}/creator": "test"}
+            patch = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+        elif (
+            sum(t.get("percent", 0) for t in spec.get("traffic", [{"percent": 100}])) != 100
+            or spec.get("subscriber") == {}
+        ):
+            response |= {"allowed": False, "status": {"code": 400, "message": "validation failed"}}
+        self.reply(
+            json.dumps({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}).encode()
+        )
+
+
+class Webhook(WebServer):
+    """Defaults and validates just enough, behind the cluster IP `address`."""
+
+    def __init__(self, name, namespace, address):
+        self.dns_name, self.address, self.hangs = f"{name}.{namespace}.svc", address, False
+        self.certificate = issue(self.dns_name)
+        super().__init__(_Admit, self.certificate, address)
+
+    def present(self, name=None, left=timedelta(days=6)):
+        """Switches to a new certificate, and returns it."""
+        self.certificate = issue(name or self.dns_name, left)
+        self.context = self.certificate.server_context()
+        return self.certificate
+
+
+class _Logs(Handler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        namespace, pod, container = url.path.split("/")[2:5]
+        key = (namespace, pod, container, query.get("previous") == "true")
+        self.server.requests.append((key, query))
+        if misbehave := self.server.misbehaviour.get(pod):
+            self.send_response(200)
+            self.end_headers()
+            while not self.server.closed.is_set():
+                self.wfile.write(misbehave(self.server.closed))
+            return
+        lines = self.server.logs.get(key, "").splitlines(keepends=True)
+        if "sinceSeconds" in query or "tailLines" in query:
+            lines = lines[-int(query.get("tailLines", 20)) :]
+        self.reply("".join(lines).encode()[: int(query.get("limitBytes", 1 << 30))])
+
+
+class Kubelet(WebServer):
+    """Serves `logs`. For a pod in `misbehaviour`, it sends what that function returns, without end."""
+
+    def __init__(self):
+        self.logs, self.requests, self.misbehaviour = {}, [], {}
+        super().__init__(_Logs, issue("127.0.0.1"))
+
+    @property
+    def node(self):
+        status = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
+        }
+        return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}, "status": status}
