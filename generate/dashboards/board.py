@@ -9,7 +9,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import VariableOption, VariableRefresh, VariableSort
 
 from exporter.outputs import metric_catalogue as m
-from generate.dashboards.panels import DATASOURCE, Panel
+from generate.dashboards.panels import DATASOURCE, Panel, bare_link
 
 Board = Any
 _TAG = "knative-exporter"
@@ -54,7 +54,7 @@ def board(
     variables: Sequence[Any] = (),
     links: Sequence[Any] = (),
 ) -> Board:
-    others = dashboard.DashboardLink("Knative dashboards").type("dashboards").tags([_TAG]).as_dropdown(True)
+    others = bare_link("Knative dashboards").type("dashboards").tags([_TAG]).as_dropdown(True)
     builder = (
         dashboard.Dashboard(f"Knative / {title}")
         .uid(uid)

@@ -19,8 +19,13 @@ DATASOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 _CHOICES = "${datasource:queryparam}&${cluster:queryparam}&${namespace:queryparam}&${__url_time_range}"
 
 
+def bare_link(title: str) -> Any:
+    # The SDK's default placement would hide it in a menu.
+    return dashboard.DashboardLink(title).placement(None)
+
+
 def link(title: str, url: str) -> Any:
-    return dashboard.DashboardLink(title).url(url)
+    return bare_link(title).url(url)
 
 
 def runbook_link(alert: str, title: str = "Runbook") -> Any:

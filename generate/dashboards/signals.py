@@ -67,10 +67,12 @@ def webhooks(size: Size) -> Panel:
         return Value(title=title, expression=by("min", current, *_WEBHOOK), words=_PASSED, missing="not checked")
 
     endpoints = highest(m.WEBHOOK_ENDPOINTS, _WEBHOOK)
+    # Any one of these can be unknown.
+    rows = " or ".join(highest(each, _WEBHOOK) for each in (m.WEBHOOK_ENDPOINTS, m.PROBE_CHECKED, m.CERTIFICATE_EXPIRY))
     columns = [
         Label(name="webhook", title="Webhook", width=300),
         Label(name="webhook_type", title="Type"),
-        Value(title="Endpoints", expression=endpoints, words={0: ("0", BAD)}),
+        Value(title="Endpoints", expression=endpoints, words={0: ("0", BAD)}, missing="unknown"),
         probe("Direct probe", "tls"),
         probe("Dry run", "dry_run"),
         Value(
@@ -81,7 +83,7 @@ def webhooks(size: Size) -> Panel:
         "The direct probe goes from the exporter to the webhook, the dry run through the API server. "
         "If only the dry run fails, the API server does not call the webhook or cannot reach it."
     )
-    panel = table("Admission webhooks", description, endpoints, columns, size, sort="Endpoints")
+    panel = table("Admission webhooks", description, rows, columns, size, sort="Endpoints")
     return _with_runbooks(panel, "webhook_not_called", "webhook_unreachable", "webhook_certificate_expiring")
 
 
