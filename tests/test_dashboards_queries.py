@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from operator import itemgetter
 
 import pytest
 import yaml
@@ -108,8 +109,8 @@ class Viewer:
         titles, hidden = steps["organize"]["renameByName"], steps["organize"]["excludeByName"]
         assert {name for row in rows for name in row} <= {*titles, *hidden}, f"{title} has a stray column"
         rows = [{titles[name]: value for name, value in row.items() if name in titles} for row in rows]
-        if "sortBy" in steps:
-            rows.sort(key=lambda row: row[steps["sortBy"]["sort"][0]["field"]])
+        for (order,) in (step["options"]["sort"] for step in panel["transformations"] if step["id"] == "sortBy"):
+            rows.sort(key=itemgetter(order["field"]), reverse=order.get("desc", False))
         return [{name: mapped(column(panel, name), value) for name, value in row.items()} for row in rows]
 
     def cells(self, board, title, *columns):
@@ -153,6 +154,7 @@ def sources(folder):
         "healthy": ("--from", healthy.write(folder / "healthy")),
         "dying": ("--from", folder / "healthy"),
         "broken": ("--demo",),
+        "capped": ("--demo", "--max-findings=1"),
         "tenants": ("--from", tenants.write(folder / "tenants"), "--copy-label", "team"),
         "stale": ("--from", healthy_cluster(stale=True).write(folder / "stale")),
         "blind": ("--from", blind),
@@ -281,6 +283,7 @@ def test_the_silent_cluster_is_named(views):
     assert views.fleet.of("healthy", "dying").stat(OVERVIEW, "Knative") == "Healthy"
     tiles = views.fleet_later.of("healthy", "dying").lines(OVERVIEW, "Exporter")
     assert tiles == {"healthy": "Up to date", "dying": "Exporter silent"}
+    assert views.fleet_later.lines(OVERVIEW, "Exporter").keys() == {"dying", "unready", "stale"}
 
 
 def test_without_a_cluster_label_healthy_ends_with_the_exporter(views):
@@ -312,7 +315,22 @@ def test_why_names_each_failure_once_with_its_runbook(views):
             sorted(views.pair.of(namespaces=namespaces).cells(OVERVIEW, "Why", "What is broken", "Runbook")) == expected
         )
     assert views.pair.stat(OVERVIEW, "Critical") == 5
-    assert views.fleet.cells(OVERVIEW, "Why", "Severity") == [("critical",)] * 5 + [("warning",)] * 2
+    assert (
+        views.fleet.of("tenants", "broken").cells(OVERVIEW, "Why", "Severity")
+        == [("critical",)] * 5 + [("warning",)] * 2
+    )
+
+
+def test_a_finding_that_the_cap_left_out_is_counted_and_never_denied(views):
+    capped = views.fleet.of("capped")
+    assert capped.stat(OVERVIEW, "Critical") == 5
+    verdicts = sorted(capped.stat(board, HAPPENING) for board in OWN_BOARD.values())
+    assert verdicts == ["Happening", *["Unknown: partly blind"] * 4]
+
+
+def test_a_component_that_is_ready_between_crashes_comes_right_after_those_that_are_down(views):
+    order = views.pair.cells(OVERVIEW, "Components", "Component")[:3]
+    assert order == [("eventing-controller",), ("activator",), ("knative-operator",)]
 
 
 def test_a_namespace_narrows_the_workloads(views):

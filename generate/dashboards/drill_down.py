@@ -1,5 +1,6 @@
 """One dashboard for any failure id."""
 
+import json
 from typing import Any
 
 from grafana_foundation_sdk.builders import dashboard
@@ -17,7 +18,8 @@ from generate.dashboards.queries import OBJECT, by
 from generate.dashboards.tables import Label, table
 
 _THIS = 'failure="$failure"'
-_TOPICS = ("What it means", "Impact", "What to do", "Command")
+_TOPICS = {"What it means": 4, "Impact": 2, "What to do": 4, "Command": 2}
+"""With the lines of text that each has room for."""
 
 
 def _variable() -> Any:
@@ -27,6 +29,7 @@ def _variable() -> Any:
         dashboard.CustomVariable("failure")
         .label("Failure")
         .values(",".join(f"{failure.alert} : {failure.id}" for failure in failures))
+        .options([VariableOption(text=failure.alert, value=failure.id) for failure in failures])
         .current(VariableOption(text=failures[0].alert, value=failures[0].id))
         .allow_custom_value(False)
     )
@@ -41,16 +44,17 @@ def _texts(failure: Failure) -> tuple[str, ...]:
 
 def _advice() -> Panel:
     """Prometheus only echoes the id, and a value mapping turns it into text: a text panel cannot choose by variable."""
-    rows = " or ".join(
-        f'label_replace(label_replace(vector(1), "topic", "{index}", "", ""), "advice", "$failure/{index}", "", "")'
-        for index in range(len(_TOPICS))
-    )
+    # Grafana sizes a row by its values before they are mapped, so the topic's value takes up the lines.
+    keys = ["\n".join(str(index) * lines) for index, lines in enumerate(_TOPICS.values())]
+    topics = [f'label_replace(vector(1), "topic", {json.dumps(key)}, "", "")' for key in keys]
+    rows = " or ".join(f'label_replace({row}, "advice", "$failure/{i}", "", "")' for i, row in enumerate(topics))
+    titles = {key: (title, "") for key, title in zip(keys, _TOPICS, strict=True)}
     texts = {f"{f.id}/{index}": (text, "") for f in FAILURES.values() for index, text in enumerate(_texts(f))}
     columns = [
-        Label(name="topic", title="Topic", words={i: (topic, "") for i, topic in enumerate(_TOPICS)}, width=140),
+        Label(name="topic", title="Topic", words=titles, width=140, wrap=True),
         Label(name="advice", title="Advice", words=texts, wrap=True),
     ]
-    return table("What to do", "The runbook has more commands for diagnosis.", rows, columns, (24, 8), sort="Topic")
+    return table("What to do", "The runbook has more commands for diagnosis.", rows, columns, (24, 11), sort="Topic")
 
 
 def build() -> Board:

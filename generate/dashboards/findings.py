@@ -8,7 +8,7 @@ from exporter.outputs import own_alerts
 from generate.dashboards import states
 from generate.dashboards.panels import BAD, RISK, Panel, history, number, runbook_link, verdict
 from generate.dashboards.queries import OBJECT, by, one_each, series
-from generate.dashboards.tables import AGO, Column, Label, Value, plain, table
+from generate.dashboards.tables import AGO, Column, Label, Value, table
 
 FINDING = ("failure", "severity", *OBJECT)
 _SEVERITIES = {"critical": ("critical", BAD), "warning": ("warning", RISK), "info": ("info", "blue")}
@@ -35,7 +35,7 @@ def listing(
     columns = [
         Label(name="severity", title="Severity", words=_SEVERITIES, width=90),
         *([failure] if failure else []),
-        *plain("kind", "namespace", "name"),
+        *(Label(name=name, title=name.capitalize(), width=140) for name in ("kind", "namespace", "name")),
         Label(name="culprit", title="Culprit", wrap=True),
         Value(title="Since", expression=by("min", chosen(m.FAILURE_START, matcher), *keys), unit=AGO, width=125),
         Value(title="Affected", expression=by("max", chosen(m.FAILURE_AFFECTED, matcher), *keys), width=90),

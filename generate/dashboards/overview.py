@@ -34,7 +34,7 @@ def _headline() -> list[Panel]:
         "The worst of the chosen clusters, over all namespaces. Broken: a critical finding. Degraded: a warning. "
         "Healthy: neither, and the exporter can see. Info findings do not count."
     )
-    sight = "Whether the verdict can be trusted, for each cluster. The last row has the details."
+    sight = "Whether the verdict can be trusted, for the three worst clusters. The last row has the details."
     doubts = [runbook_link(a.alert, f"Runbook: {a.alert}") for a in (own.ABSENT, own.DATA_STALE, own.SOURCE_UNREADABLE)]
     counts = [
         number(title, "Findings in all namespaces.", findings.count(severity), (3, 4)).thresholds(
@@ -47,19 +47,22 @@ def _headline() -> list[Panel]:
     why = findings.listing(
         "Why",
         _ABOVE_INFO,
-        (24, 9),
+        (24, 10),
         empty="No failure is reported for the platform or the chosen namespaces",
         failure=Label(
-            name="failure", title="What is broken", words=summaries, links=[_DRILL_DOWN], wrap=True, width=380
+            name="failure", title="What is broken", words=summaries, links=[_DRILL_DOWN], wrap=True, width=370
         ),
-        runbook=Label(name="runbook", title="Runbook", words=alerts, links=[runbook_link("${__value.text}")]),
+        runbook=Label(
+            name="runbook", title="Runbook", words=alerts, links=[runbook_link("${__value.text}")], width=120
+        ),
     )
     counted = by("count", by("max", findings.chosen(m.FAILURE, _ABOVE_INFO), *findings.FINDING), "failure")
     return [
-        verdict("Knative", health, states.health(), states.HEALTH_WORDS, (9, 4)),
+        verdict("Knative", health, states.health(), states.HEALTH_WORDS, (12, 4)),
         *counts,
-        verdict("Exporter", sight, states.sight(), states.SIGHT_WORDS, (9, 4), "{{cluster}}").links(doubts),
-        why,
+        verdict("Exporter", sight, states.sight(), states.SIGHT_WORDS, (6, 4), "{{cluster}}").links(doubts),
+        # Grafana sizes a row by the id and not by the summary that replaces it, which needs two lines.
+        why.cell_height("lg"),
         history("History", "The verdict over time.", states.health(), states.HEALTH_WORDS, (12, 5)),
         graph("Findings over time", "Critical and warning, by failure id.", counted, "{{failure}}", (12, 5)),
     ]
@@ -77,7 +80,7 @@ def build() -> Board:
     notices = findings.listing("Notices", 'severity="info"', (24, 4), empty="None reported", failure=notice)
     rows = {
         "Is Knative healthy, and if not, why": _headline(),
-        "Control plane": [signals.components((15, 9)), signals.restarts((9, 9)), signals.operator_conditions((24, 6))],
+        "Control plane": [signals.components((16, 9)), signals.restarts((8, 9)), signals.operator_conditions((24, 6))],
         "Webhooks": [signals.webhooks((15, 7)), signals.probe_durations((9, 7))],
         "Versions": [signals.installs((24, 5)), signals.compatibility((24, 8)), notices],
         "Serving": _resources("Serving", f'group=~"{_SERVING_GROUPS}"'),

@@ -22,7 +22,7 @@ def _replicas() -> Panel:
         Value(title="Series left out", expression=by("sum", series(m.SERIES_DROPPED), *_REPLICA)),
     ]
     rows, description = highest(m.BUILD, (*_REPLICA, "version")), "Each exporter that Prometheus scrapes now."
-    panel = table("Replicas", description, rows, columns, (12, 7), empty="No exporter is scraped")
+    panel = table("Replicas", description, rows, columns, (14, 7), empty="No exporter is scraped")
     return _with_runbooks(panel, own.ABSENT, own.DATA_STALE, own.DETECTOR_FAILING, own.SERIES_CAPPED)
 
 
@@ -35,7 +35,7 @@ def _sources() -> Panel:
         Value(title="Objects", expression=highest(m.SOURCE_OBJECTS, _SOURCE), width=90),
     ]
     description = "What the exporter reads. Those that any replica cannot read come first."
-    panel = table("Sources", description, readable, columns, (12, 7), sort="Readable")
+    panel = table("Sources", description, readable, columns, (10, 7), sort="Readable")
     return _with_runbooks(panel, own.SOURCE_UNREADABLE)
 
 

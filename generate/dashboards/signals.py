@@ -38,20 +38,34 @@ def components(size: Size, *matchers: str) -> Panel:
         Value(title="Ready", expression=ready, width=70),
         Value(title="Desired", expression=desired, width=80),
         Value(title="Restarts", expression=_restarts(*matchers), missing="no pod", width=85),
-        Value(title="Last exit", expression=highest(m.LAST_EXIT, COMPONENT, *matchers), unit=AGO, missing="none"),
-        Value(title="Fatal log line", expression=fatal, words={1: ("yes", BAD), 0: ("no", GOOD)}, missing="not read"),
+        Value(
+            title="Last exit",
+            expression=highest(m.LAST_EXIT, COMPONENT, *matchers),
+            unit=AGO,
+            missing="none",
+            width=125,
+        ),
+        Value(
+            title="Fatal log line",
+            expression=fatal,
+            words={1: ("yes", BAD), 0: ("no", GOOD)},
+            missing="not read",
+            width=110,
+        ),
     ]
     description = (
         "Least ready first. A pod can be Ready between crashes, or while its process is dead under a supervisor, "
         "so read the restarts and the fatal log line too."
     )
-    panel = table("Components", description, desired, columns, size, sort="State")
+    panel = table("Components", description, desired, columns, size, sort="State", then_highest="Fatal log line")
     return _with_runbooks(panel, "component_unavailable", "component_crashing")
 
 
 def restarts(size: Size, *matchers: str) -> Panel:
     description = "The restart count of each component's present pods. A staircase is a crash loop."
-    panel = graph("Restarts", description, _restarts(*matchers), "{{namespace}}/{{component}}", size)
+    # Among all components, those that never restarted would only fill the legend.
+    counts = _restarts(*matchers) if matchers else f"{_restarts()} > 0"
+    panel = graph("Restarts", description, counts, "{{namespace}}/{{component}}", size).no_value("None reported")
     return _with_runbooks(panel, "component_crashing")
 
 
@@ -111,12 +125,12 @@ def compatibility(size: Size) -> Panel:
 
     def check(title: str, metric: m.Metric) -> Value:
         words = {**YES_IS_GOOD, 2: ("unknown", "")}
-        return Value(title=title, expression=f"{lowest(metric, COMPONENT)} or {known} * 2", words=words, width=95)
+        return Value(title=title, expression=f"{lowest(metric, COMPONENT)} or {known} * 2", words=words, width=105)
 
     columns = [
         *plain(*COMPONENT, "version", "kubernetes"),
         Label(name="minimum", title="Needs", width=80),
-        Label(name="enforced", title="Checks for", width=100),
+        Label(name="enforced", title="Checks for", width=105),
         check("Supported", m.COMPATIBLE),
         check("Will start", m.WILL_START),
     ]

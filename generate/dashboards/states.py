@@ -73,8 +73,8 @@ def _or_silent(expression: str) -> str:
 
 
 def sight() -> str:
-    """One series for each cluster."""
-    return _or_silent(by("max", _doubts()))
+    """The three worst clusters: more tiles than that cannot be read."""
+    return _or_silent(f"topk(3, {by('max', _doubts())})")
 
 
 def health() -> str:

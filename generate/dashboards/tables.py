@@ -50,6 +50,7 @@ def table(
     *,
     empty: str = "No data",
     sort: str = "",
+    then_highest: str = "",
 ) -> Panel:
     """`rows` has one series for each row. Its value is shown only if a column has the same expression."""
     panel = described(sdk.Panel(), title, description, size).unit("none").no_value(empty).thresholds(thresholds(PLAIN))
@@ -75,12 +76,15 @@ def table(
     }
     steps: list[tuple[str, object]] = [("merge", {})] if len(refs) > 1 else []
     steps.append(("organize", organize))
+    # Grafana sorts by one field at a time, and keeps the order of equals.
+    if then_highest:
+        steps.append(("sortBy", {"sort": [{"field": then_highest, "desc": True}]}))
     if sort:
         steps.append(("sortBy", {"sort": [{"field": sort}]}))
     panel.transformations([DataTransformerConfig(id_val=name, options=options) for name, options in steps])
     # Otherwise the text for an empty table would also fill each empty cell.
     panel.override_by_regexp(".*", [DynamicConfigValue("noValue", "-"), DynamicConfigValue("custom.minWidth", 90)])
-    for each in columns:
+    for each in (Column(title="Cluster", width=110), *columns):
         if properties := _properties(each):
             panel.override_by_name(each.title, [DynamicConfigValue(*pair) for pair in properties.items()])
     return panel
@@ -105,7 +109,7 @@ def _properties(column: Column) -> dict[str, object]:
     if column.wrap:
         # The option moved in Grafana 12.
         properties |= {"custom.cellOptions": {"type": "auto", "wrapText": True}, "custom.wrapText": True}
-        properties["custom.inspect"] = True
+        properties |= {"custom.inspect": True, "custom.minWidth": column.width or 240}
     if column.width:
         properties["custom.width"] = column.width
     if column.links:
