@@ -1,0 +1,39 @@
+{{- define "knative-exporter.fullname" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
+{{- .Values.fullnameOverride | default $name | replace "." "-" | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "knative-exporter.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace -}}
+{{- end }}
+
+{{/* For what lives outside the release's namespace. Neither part holds a dot, so no two releases share one. */}}
+{{- define "knative-exporter.uniqueName" -}}
+{{- list (include "knative-exporter.namespace" .) (include "knative-exporter.fullname" .) | uniq | join "." -}}
+{{- end }}
+
+{{- define "knative-exporter.job" -}}
+{{- .Values.job | default (include "knative-exporter.uniqueName" .) -}}
+{{- end }}
+
+{{- define "knative-exporter.serviceAccount" -}}
+{{- if and (not .Values.serviceAccount.create) (not .Values.serviceAccount.name) -}}
+{{- fail "serviceAccount.name is needed when serviceAccount.create is false" -}}
+{{- end -}}
+{{- .Values.serviceAccount.name | default (include "knative-exporter.fullname" .) -}}
+{{- end }}
+
+{{/* A namespace's name can hold no dot and only 63 characters, so a hash keeps it unique. */}}
+{{- define "knative-exporter.canaryNamespace" -}}
+{{- $unique := include "knative-exporter.uniqueName" . -}}
+{{- $hashed := printf "%s-%s" (include "knative-exporter.fullname" . | trunc 47) (sha256sum $unique | trunc 8) -}}
+{{- .Values.canary.namespace | default (printf "%s-canary" (eq $unique .Chart.Name | ternary $unique $hashed)) -}}
+{{- end }}
+
+{{/* A bare name would be pulled from a public registry, where anyone may own it. */}}
+{{- define "knative-exporter.image" -}}
+{{- $image := .Values.image -}}
+{{- $registry := $image.registry | default (contains "/" $image.repository | ternary "" "localhost") | trimSuffix "/" -}}
+{{- list $registry $image.repository | compact | join "/" }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- with $image.digest }}@{{ . }}{{ end -}}
+{{- end }}

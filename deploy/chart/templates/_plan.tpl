@@ -1,0 +1,60 @@
+{{/* What this cluster can take, and a sentence for each thing left out. Read it with fromYaml. */}}
+{{- define "knative-exporter.plan" -}}
+{{- $values := .Values -}}
+{{- $plan := dict -}}
+{{- $leftOut := list -}}
+
+{{- range $key, $kind := dict "serviceMonitor" "ServiceMonitor" "prometheusRule" "PrometheusRule" -}}
+  {{- $enabled := toString (get $values $key).enabled -}}
+  {{- $served := $.Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" $kind) -}}
+  {{- $_ := set $plan $key (eq $enabled "auto" | ternary $served (eq $enabled "true")) -}}
+  {{- if and (eq $enabled "auto") (not $served) -}}
+    {{- $leftOut = append $leftOut (printf "The %s: Helm sees no CRD for it. Upgrade once the Prometheus Operator is installed, or set %s.enabled=true." $kind $key) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $_ := set $plan "policy" (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) -}}
+{{- if $values.controlPlane.enabled -}}
+  {{- $enabled := toString $values.canary.enabled -}}
+  {{- $_ := set $plan "canary" (eq $enabled "auto" | ternary $plan.policy (eq $enabled "true")) -}}
+  {{- if and (not $plan.policy) (eq $enabled "auto") -}}
+    {{- $leftOut = append $leftOut "The admission canary: before Kubernetes 1.30 no policy can hold it to dry runs. Set canary.enabled=true to run it anyway." -}}
+  {{- else if and (not $plan.policy) $plan.canary -}}
+    {{- $leftOut = append $leftOut "The canary's admission policy: it needs Kubernetes 1.30. The exporter's account could create real Routes and Triggers in the canary's namespace." -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $granted := list -}}
+{{- if and $values.controlPlane.enabled $values.rbac.create $values.logs.enabled (not $values.logs.clusterWide) -}}
+  {{- /* Without a cluster, as under helm template, lookup finds nothing. Then only the user's own list is trusted. */ -}}
+  {{- $live := lookup "v1" "Namespace" "" "kube-system" -}}
+  {{- $usual := concat (.Files.Get "files/access.yaml" | fromYaml).usualNamespaces ($values.exporter.controlPlaneNamespaces | default list) -}}
+  {{- $missing := list -}}
+  {{- range $values.logs.namespaces | default $usual | uniq | sortAlpha -}}
+    {{- $phase := lookup "v1" "Namespace" "" . | dig "status" "phase" "" -}}
+    {{- if or (eq $phase "Active") (and (not $live) $values.logs.namespaces) -}}
+      {{- $granted = append $granted . -}}
+    {{- else -}}
+      {{- $missing = append $missing . -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and $missing $live -}}
+    {{- $leftOut = append $leftOut (printf "The right to read logs in %s: no such namespace. If Knative is installed there later, upgrade this release." (join ", " $missing)) -}}
+  {{- else if $missing -}}
+    {{- $leftOut = append $leftOut "The right to read logs: Helm cannot see which namespaces exist. Name Knative's in logs.namespaces, or set logs.clusterWide=true." -}}
+  {{- end -}}
+{{- end -}}
+
+{{- merge $plan (dict "logNamespaces" $granted "leftOut" $leftOut) | toYaml -}}
+{{- end }}
+
+{{/* Takes the root and the text of a generated file, and fills in the user's URLs and labels. */}}
+{{- define "knative-exporter.fill" -}}
+{{- $root := first . -}}
+{{- $links := $root.Files.Get "files/links.yaml" | fromYaml -}}
+{{- last .
+  | replace $links.grafana ($root.Values.grafanaBaseUrl | default $links.grafana | trimSuffix "/")
+  | replace $links.runbooks ($root.Values.runbookBaseUrl | default $links.runbooks | trimSuffix "/")
+  | replace "__CLUSTER_LABEL__" $root.Values.clusterLabel
+  | replace "__JOB__" (include "knative-exporter.job" $root) -}}
+{{- end }}

@@ -1,0 +1,124 @@
+{{- $plan := include "knative-exporter.plan" . | fromYaml }}
+{{- $exporter := .Values.exporter }}
+{{- /* Knative's SinkBinding webhook would otherwise refuse the exporter just when that webhook is down. */}}
+{{- $unbound := dict "bindings.knative.dev/exclude" "true" }}
+{{- /* helm template prints no notes. */}}
+{{- range $plan.leftOut }}
+# Left out: {{ . }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "knative-exporter.fullname" . | quote }}
+  namespace: {{ include "knative-exporter.namespace" . | quote }}
+  labels:
+    {{- include "knative-exporter.labels" (list . $unbound) | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "knative-exporter.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- /* Less the labels that would restart the pod, or become series labels, for a change of the chart alone. */}}
+        {{- $labels := include "knative-exporter.labels" (list . $unbound .Values.podLabels) | fromYaml }}
+        {{- omit $labels "helm.sh/chart" "app.kubernetes.io/managed-by" "app.kubernetes.io/version" | toYaml | nindent 8 }}
+      {{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+      {{- with $exporter.releases }}
+      {{- $_ := set $annotations "checksum/releases" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "knative-exporter.serviceAccount" . | quote }}
+      automountServiceAccountToken: true
+      # Service links would be named KNATIVE_EXPORTER_*, like the settings.
+      enableServiceLinks: false
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: exporter
+          image: {{ include "knative-exporter.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --web.listen-address=:10617
+            - --interval={{ $exporter.interval }}
+            - --grace={{ $exporter.grace }}
+            {{- range $key, $flag := dict "namespaces" "namespace" "excludeNamespaces" "exclude-namespace" "controlPlaneNamespaces" "control-plane-namespace" "copyLabels" "copy-label" }}
+            {{- with get $exporter $key }}
+            - {{ printf "--%s=%s" $flag (join "," .) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if not $exporter.webFindings }}
+            - --no-web.findings
+            {{- end }}
+            {{- if $exporter.ownedResources }}
+            - --owned-resources
+            {{- end }}
+            {{- if $exporter.releases }}
+            - --releases-file=/etc/knative-exporter/releases.toml
+            {{- end }}
+            {{- with .Values.runbookBaseUrl }}
+            - {{ printf "--runbook-base-url=%s" (trimSuffix "/" .) | quote }}
+            {{- end }}
+            {{- if not .Values.controlPlane.enabled }}
+            - --no-control-plane
+            {{- end }}
+            {{- if not .Values.logs.enabled }}
+            - --no-logs
+            {{- end }}
+            {{- if $plan.canary }}
+            - --canary-namespace={{ include "knative-exporter.canaryNamespace" . }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: http
+              containerPort: 10617
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with .Values.securityContext }}
+          securityContext:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+      {{- if $exporter.releases }}
+          volumeMounts:
+            - name: releases
+              mountPath: /etc/knative-exporter
+              readOnly: true
+      volumes:
+        - name: releases
+          configMap:
+            name: {{ include "knative-exporter.fullname" . | quote }}
+      {{- end }}

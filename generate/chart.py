@@ -1,0 +1,81 @@
+"""deploy/chart: everything but its templates. They fill in the placeholders that the files here hold."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from exporter import __version__
+from exporter.model import keys
+from exporter.model.components import DEFAULT_NAMESPACES
+from exporter.model.decode import BUILT_IN, record_type
+from exporter.probes.canary import CANARIES
+from generate import alerts, chart_values, links
+from generate.formats import to_yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+CHART = "deploy/chart"
+_CLUSTER_LABEL, _JOB = "__CLUSTER_LABEL__", "__JOB__"
+_QUERY = re.compile(r'"(?:expr|query|legendFormat)": ?"(?:[^"\\]|\\.)*"')
+# RBAC has no wildcard for part of a group's name. These are the groups whose kinds the code finds only by their CRDs.
+_DISCOVERED_GROUPS = (
+    "bindings.knative.dev",
+    "flows.knative.dev",
+    "internal.kafka.eventing.knative.dev",
+    "sinks.knative.dev",
+    "sources.eventing.knative.dev",
+    "sources.knative.dev",
+)
+
+
+def _knative_groups() -> list[str]:
+    kinds = (kind for kind in vars(keys).values() if isinstance(kind, tuple))
+    return sorted({*_DISCOVERED_GROUPS, *(kind[0] for kind in kinds if keys.is_knative(kind[0]) and record_type(kind))})
+
+
+def _access() -> dict[str, object]:
+    built_in = defaultdict(list)
+    for kind in BUILT_IN:
+        built_in[kind[0]].append(keys.plural_name(kind).partition(".")[0])
+    return {
+        "builtIn": [{"apiGroups": [group], "resources": sorted(names)} for group, names in built_in.items()],
+        "knativeGroups": _knative_groups(),
+        "canaries": [{"apiGroups": [canary.kind[0]], "resources": [canary.plural]} for canary in CANARIES],
+        "usualNamespaces": sorted(DEFAULT_NAMESPACES),
+    }
+
+
+def _rules() -> dict[str, object]:
+    failures, own = alerts.groups(_CLUSTER_LABEL)
+    # Narrowed in every release, or a living shard would hide a dead one.
+    return {"failures": failures, "own": own | {"rules": alerts.own_rules(_CLUSTER_LABEL, f'job="{_JOB}"')}}
+
+
+def _with_placeholder(dashboard: str) -> str:
+    """Marks `cluster` where it names a label: in queries, legends and column maps. The variable keeps its name."""
+    dashboard = _QUERY.sub(lambda query: re.sub(r"(?<!\$)(?<!\$\{)\bcluster\b", _CLUSTER_LABEL, query[0]), dashboard)
+    return dashboard.replace('"cluster":', f'"{_CLUSTER_LABEL}":')
+
+
+def _dashboards() -> dict[str, str]:
+    paths = sorted(ROOT.glob("dashboards/*.json"))
+    return {f"{CHART}/files/dashboards/{path.name}": _with_placeholder(path.read_text()) for path in paths}
+
+
+def files() -> dict[str, str]:
+    chart = {
+        "apiVersion": "v2",
+        "name": "knative-exporter",
+        "description": "Alerts, dashboards and runbooks that say what is broken in Knative, why, and what to do",
+        "type": "application",
+        "version": __version__,
+        "appVersion": __version__,
+    }
+    return {
+        f"{CHART}/Chart.yaml": to_yaml(chart),
+        f"{CHART}/README.md": chart_values.reference(),
+        f"{CHART}/values.yaml": chart_values.values_yaml(),
+        f"{CHART}/values.schema.json": chart_values.values_schema(),
+        f"{CHART}/files/access.yaml": to_yaml(_access()),
+        f"{CHART}/files/links.yaml": to_yaml({"runbooks": links.RUNBOOK_BASE_URL, "grafana": links.GRAFANA_BASE_URL}),
+        f"{CHART}/files/rules.yaml": to_yaml(_rules()),
+    } | _dashboards()
