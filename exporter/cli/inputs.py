@@ -61,6 +61,7 @@ def connect(settings: SourceSettings) -> LiveCluster:
     cache = Cache(client, _namespaces(settings), given, timeouts, watch=isinstance(settings, ServeSettings))
     options = ProbeOptions(
         period=period,
+        request_timeout=timeouts.request,
         webhooks=settings.control_plane,
         logs=settings.control_plane and settings.logs,
         direct=settings.direct_probes == "on" or (settings.direct_probes == "auto" and credentials.in_cluster),

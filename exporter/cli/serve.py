@@ -25,7 +25,7 @@ _SHORTEST_STALL = 60.0
 
 
 @dataclass(frozen=True)
-class _Saved:
+class SavedSource:
     saved: Snapshot
     list_count: int = 0
 
@@ -42,7 +42,7 @@ class Service:
     def __init__(self, settings: ServeSettings, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._settings, self._monotonic = settings, monotonic
         policy, saved = policy_of(settings), read_files(settings)
-        source = _Saved(saved) if saved else connect(settings)
+        source = SavedSource(saved) if saved else connect(settings)
         self._cluster = source if isinstance(source, LiveCluster) else None
         self._collector = Collector(source, settings, policy)
         self._filled = self._cluster is None

@@ -15,6 +15,7 @@ from exporter.model.workloads import PULL_FAILURES, ContainerStatus, Pod
 
 QUEUE_PROXY = "queue-proxy"
 _PULL_WRAPPING = re.compile(r'(?:[Ff]ailed to|Back-off) [a-z ]+ "[^"]*": (?:ErrImagePull: )?')
+_PULL_EVENT = re.compile(rf"Failed to pull|Back-off pulling|Error: (?:{'|'.join(PULL_FAILURES)})")
 _MOUNT_RETRY = timedelta(minutes=10)
 _CONFIGURE_FAILURES = frozenset({"CreateContainerConfigError", "CreateContainerError"})
 
@@ -146,7 +147,7 @@ def _stage_of(event: Event) -> Stage | None:
     if reason == "FailedCreate" or (reason == "InternalError" and "is forbidden" in message):
         return Stage.CREATE
     if reason in ("Failed", "BackOff"):
-        if "pull" in message.lower() or "InvalidImageName" in message:
+        if _PULL_EVENT.match(message):
             return Stage.PULL
         return Stage.RUN if reason == "BackOff" else Stage.CONFIGURE
     return {"FailedScheduling": Stage.SCHEDULE, "FailedMount": Stage.MOUNT, "Unhealthy": Stage.READINESS}.get(reason)

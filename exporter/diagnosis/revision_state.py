@@ -128,7 +128,7 @@ class RevisionState:
     @cached_property
     def has_good_pod(self) -> bool:
         troubled = {sign.pod.name for signs in self.signs.values() for sign in signs if sign.pod}
-        if self.pods:
+        if self.pods or self._world.inventory.lists(keys.POD, self.key.namespace):
             return any(pod.ready and pod.name not in troubled for pod in self.pods)
         return self.deployment is not None and self.deployment.status.ready_replicas > 0
 

@@ -69,12 +69,14 @@ def diagnose(
             pending.append(_finding(world, roots, heard, parents, None))
 
     kept = _out_of_sight(world, memory, findings, errors, muted)
-    # Without this, the symptoms of a cause that is out of sight would surface as new findings.
+    # A cause that is out of sight must not resurface as its symptoms, or under another id.
     covered = {key for finding in kept.values() for key in (finding.subject, *finding.affected)}
+    held = {finding.rests_on[0] for finding in kept.values()}
     findings = {
         identity: finding
         for identity, finding in findings.items()
-        if identity in memory.findings or finding.failure not in CATCH_ALLS or finding.subject not in covered
+        if identity in memory.findings
+        or not (finding.rests_on[0] in held or (finding.failure in CATCH_ALLS and finding.subject in covered))
     } | kept
     remembered = {slot: s for slot, s in memory.standings.items() if s.identity in kept} | {
         s.slot: s for s in standings

@@ -58,7 +58,7 @@ def decode_object(raw: object, into: type[Record]) -> Record:
     dropped: list[str] = []
     for _ in range(_MOST_REPAIRS):
         try:
-            record = msgspec.convert(raw, into)
+            record = msgspec.convert(raw, into, strict=False)
         except msgspec.ValidationError as error:
             location = _ERROR_PATH.search(str(error))
             path = location[1].removesuffix("[...]") if location else ""

@@ -50,7 +50,7 @@ SOURCE_UNREADABLE = OwnAlert(
     impact="Failures that show only there go unseen, and findings that rest on it stay as they were.",
     diagnosis=(_LOG, _STATUS),
     remedy="The status page gives each error under Not checked, and for logs the command that grants the right. "
-    "With the chart, add a namespace to logs.namespaces, or an extension's API group to rbac.extraApiGroups.",
+    "With the chart, list Knative's namespaces in logs.namespaces, or add an API group to rbac.extraApiGroups.",
 )
 DETECTOR_FAILING = OwnAlert(
     alert="KnativeExporterDetectorFailing",

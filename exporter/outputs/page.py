@@ -11,6 +11,7 @@ from exporter.diagnosis.compatibility import compatibility
 from exporter.model.findings import timestamp
 from exporter.model.releases import Releases
 from exporter.model.snapshot import Snapshot, SourceHealth
+from exporter.model.text import printable
 from exporter.outputs.report import Report, age
 
 MOST_FINDINGS = 200
@@ -21,6 +22,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("exporter", "outputs"),
         autoescape=True,
+        finalize=lambda value: printable(str(value)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -15,6 +15,7 @@ from exporter.sources.cluster.client import Client
 @dataclass(frozen=True)
 class ProbeOptions:
     period: float
+    request_timeout: float
     webhooks: bool
     logs: bool
     direct: bool
@@ -25,7 +26,7 @@ class LiveCluster:
     def __init__(self, client: Client, cache: Cache, options: ProbeOptions) -> None:
         self.cache = cache
         self.on_change: Callable[[], None] = lambda: None
-        self._logs = LogReader(client, options.period, self._changed) if options.logs else None
+        self._logs = LogReader(client, options.period, options.request_timeout, self._changed) if options.logs else None
         self._webhooks = None
         if options.webhooks:
             self._webhooks = WebhookProber(

@@ -13,7 +13,7 @@ from exporter.model.workloads import ContainerStatus, Pod
 from exporter.probes.tasks import Tasks
 from exporter.sources.cluster.client import MIB, ApiError, Client, Reply
 
-TIMEOUT = 10.0
+LONGEST_READ = 15.0
 HEAD_BYTES = 64 * 1024
 TAIL_LINES = 1000
 # A little over the kubelet's default size for one log file.
@@ -45,8 +45,9 @@ class LogResults:
 
 
 class LogReader:
-    def __init__(self, client: Client, period: float, on_change: Callable[[], None]) -> None:
+    def __init__(self, client: Client, period: float, timeout: float, on_change: Callable[[], None]) -> None:
         self._client, self._period, self._on_change = client, period, on_change
+        self._timeout = min(timeout, LONGEST_READ)
         self._lock = threading.Lock()
         self._readings: dict[ContainerRun, _Reading] = {}
         self._errors: dict[str, int] = {}
@@ -112,7 +113,7 @@ class LogReader:
         limit = HEAD_BYTES if query["limitBytes"] == HEAD_BYTES else MOST_BYTES
         try:
             path = f"/api/v1/namespaces/{key.namespace}/pods/{key.pod}/log"
-            with self._client.open(path, query, timeout=TIMEOUT) as reply:
+            with self._client.open(path, query, timeout=self._timeout) as reply:
                 return digest_lines(_capped_lines(reply, limit), known or LogDigest())
         except ApiError as error:
             if error.status in (400, 404):

@@ -169,13 +169,14 @@ def _revision_not_ready(state: RevisionState, world: World) -> Claim | None:
     pods_unseen = not state.pods and not world.inventory.lists(keys.POD, revision.namespace)
     resolving = any(condition.reason == "ResolvingDigests" for condition in revision.complaints)
     slow = (pods_unseen or resolving) and not revision.failed and not revision.stalled and active is None
+    unready_since = revision.created if revision.failed else revision.unready_since
     # With its pod ready at last, the Revision needs a moment to follow, however long the start took.
     readiness = (pod.condition("Ready") for pod in state.pods)
     autoscaler = world.resource(Key(*keys.POD_AUTOSCALER, revision.namespace, revision.name))
     pod_ready_at = latest(*(condition.last_transition_time for condition in readiness if condition))
     return state.claim(
         f"it is not ready, and the cause is unknown. Knative says: {shorten(said, 400)}",
-        since=active.last_transition_time if active else latest(revision.unready_since, pod_ready_at),
+        since=active.last_transition_time if active else latest(unready_since, pod_ready_at),
         faded=not state.has_good_pod,
         waiting=(slow and world.within(revision.created, state.progress_deadline))
         or world.within(pod_ready_at, world.policy.grace),

@@ -77,8 +77,12 @@ def _logged_errors() -> Iterator[list[str]]:
         errors.append(record.getMessage())
         return False
 
-    logging.getLogger().addFilter(capture)
+    root = logging.getLogger()
+    level = root.level
+    root.setLevel(min(level, logging.ERROR))
+    root.addFilter(capture)
     try:
         yield errors
     finally:
-        logging.getLogger().removeFilter(capture)
+        root.removeFilter(capture)
+        root.setLevel(level)

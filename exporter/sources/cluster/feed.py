@@ -83,7 +83,7 @@ class Feed:
     @property
     def attempted(self) -> bool:
         if self._watching:
-            return self._ever_synced or self._error is not None
+            return self._ever_synced or self._error is not None or self.lists > 1
         return not self._thread.is_alive()
 
     def state(self) -> FeedState:

@@ -38,6 +38,7 @@ _KUBECTL_ERROR = re.compile(
 _TOP_LEVEL = re.compile(r"^(?:(apiVersion|kind|items|metadata):|---)", re.M)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 _SPACE = re.compile(r"[\s\ufeff]*")
+_TOO_DEEP = f"it is nested deeper than the limit of {DEEPEST_NESTING} levels"
 _BREAK = "\x1e"
 
 
@@ -117,7 +118,7 @@ def _json_documents(text: str, line: int) -> Iterator[Any]:
         try:
             document, position = decoder.raw_decode(text, space.end())
         except RecursionError as error:
-            raise UnreadableError(f"it is nested deeper than the limit of {DEEPEST_NESTING} levels") from error
+            raise UnreadableError(_TOO_DEEP) from error
         except json.JSONDecodeError as error:
             cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
             why = "it ends in the middle of a value" if cut_off else error.msg
@@ -145,6 +146,8 @@ def _yaml_documents(text: str, line: int) -> list[Any]:
         _check_yaml_limits(text)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            raise UnreadableError(_TOO_DEEP) from error
         where = f" at line {line + error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UnreadableError(f"it is not valid YAML{where}: {error.problem}") from error
     except (yaml.YAMLError, ValueError, KeyError, AttributeError, RecursionError) as error:
@@ -161,7 +164,7 @@ def _check_yaml_limits(text: str) -> None:
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append((event.anchor, nodes))
             if len(open_nodes) > DEEPEST_NESTING:
-                raise UnreadableError(f"it is nested deeper than the limit of {DEEPEST_NESTING} levels")
+                raise UnreadableError(_TOO_DEEP)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, first = open_nodes.pop()
             if anchor:
