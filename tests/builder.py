@@ -14,7 +14,7 @@ OLD = 86400
 SERVING, NETWORKING = "serving.knative.dev/v1", "networking.internal.knative.dev/v1alpha1"
 AUTOSCALING, EVENTING = "autoscaling.internal.knative.dev/v1alpha1", "eventing.knative.dev/v1"
 API_VERSIONS = {
-    **dict.fromkeys(("Namespace", "Pod", "CoreService", "Event"), "v1"),
+    **dict.fromkeys(("Namespace", "Pod", "CoreService", "Event", "ConfigMap"), "v1"),
     **dict.fromkeys(("Deployment", "StatefulSet", "ReplicaSet"), "apps/v1"),
     **dict.fromkeys(
         ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"), "admissionregistration.k8s.io/v1"
@@ -23,7 +23,7 @@ API_VERSIONS = {
     **dict.fromkeys(("Ingress", "Certificate", "ClusterDomainClaim"), NETWORKING),
     **dict.fromkeys(("PodAutoscaler", "Metric"), AUTOSCALING),
     **dict.fromkeys(("Broker", "Trigger"), EVENTING),
-    **dict.fromkeys(("Subscription", "InMemoryChannel"), "messaging.knative.dev/v1"),
+    **dict.fromkeys(("Subscription", "Channel", "InMemoryChannel"), "messaging.knative.dev/v1"),
     **dict.fromkeys(("PingSource", "ApiServerSource"), "sources.knative.dev/v1"),
     **dict.fromkeys(("KnativeServing", "KnativeEventing"), "operator.knative.dev/v1beta1"),
     "DomainMapping": "serving.knative.dev/v1beta1",
@@ -84,7 +84,7 @@ class Cluster:
         self.now, self.kubernetes, self.complete = now, "v1.34.3", True
         self.objects, self.logs, self.probes = {}, {}, []
         for kind in KNATIVE_KINDS:
-            self.objects["CustomResourceDefinition", "", crd(kind)["metadata"]["name"]] = crd(kind)
+            self.add("CustomResourceDefinition", "", crd(kind)["metadata"]["name"], spec=crd(kind)["spec"])
         for product, names in COMPONENTS.items():
             for name in names:
                 self.component(name, product, version)

@@ -22,7 +22,7 @@ class _Admit(Handler):
             annotations = obj["metadata"].get("annotations", {}) | {f"{request['kind']['group']}/creator": "test"}
             patch = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
-        elif (
+        elif self.path.startswith("/deny") or (
             sum(t.get("percent", 0) for t in spec.get("traffic", [{"percent": 100}])) != 100
             or spec.get("subscriber") == {}
         ):
@@ -37,7 +37,7 @@ class Webhook(WebServer):
 
     def __init__(self, name, namespace, address):
         self.dns_name, self.address, self.hangs = f"{name}.{namespace}.svc", address, False
-        self.certificate = issue(self.dns_name)
+        self.certificate = self._first = issue(self.dns_name)
         super().__init__(_Admit, self.certificate, address)
 
     def present(self, name=None, left=timedelta(days=6)):
@@ -45,6 +45,9 @@ class Webhook(WebServer):
         self.certificate = issue(name or self.dns_name, left)
         self.context = self.certificate.server_context()
         return self.certificate
+
+    def restore(self):
+        self.certificate, self.context, self.hangs = self._first, self._first.server_context(), False
 
 
 class _Logs(Handler):

@@ -1,0 +1,46 @@
+"""Runs a builder's cluster through the real reader and the real diagnosis."""
+
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+from exporter.diagnosis.memory import Memory
+from exporter.diagnosis.walker import diagnose
+from exporter.diagnosis.world import Policy
+from exporter.model.releases import load_releases
+from exporter.sources.files.reader import read_snapshot
+
+RELEASES = load_releases()
+
+
+def snapshot_of(cluster, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return read_snapshot(str(cluster.write(Path(folder))), **options)
+
+
+class Observer:
+    """Diagnoses again and again with one memory, as one process does."""
+
+    def __init__(self, **policy):
+        self.policy, self.memory, self.diagnosis = Policy(releases=RELEASES, **policy), Memory(), None
+
+    def look(self, cluster, later=0, snapshot=None):
+        """The findings above info, `later` seconds after the cluster's last look."""
+        cluster.now += timedelta(seconds=later)
+        self.diagnosis = diagnose(snapshot or snapshot_of(cluster), self.memory, cluster.now, self.policy)
+        for error in self.diagnosis.errors:
+            raise error.error
+        self.memory = self.diagnosis.memory
+        return [finding for finding in self.diagnosis.findings if finding.severity != "info"]
+
+
+def findings(cluster, **policy):
+    return Observer(**policy).look(cluster)
+
+
+def ids(found):
+    return sorted(finding.failure for finding in found)
+
+
+def names(keys):
+    return [key.short for key in keys]

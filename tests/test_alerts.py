@@ -1,0 +1,191 @@
+"""The shipped rules, run by promtool."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from exporter.diagnosis.catalogue import FAILURES
+from exporter.outputs import own_alerts as own
+from tests.harness.processes import ROOT, program
+
+RULES_FILE = ROOT / "alerts/rules.yaml"
+RULES = {rule["alert"]: rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for rule in group["rules"]}
+SUBJECT = {
+    "scope": "workload",
+    "severity": "warning",
+    "group": "serving.knative.dev",
+    "kind": "Service",
+    "namespace": "team",
+    "name": "api",
+    "cluster": "east",
+}
+OWN = {"scope": "platform", "cluster": "east"}
+
+
+def minutes(delay):
+    return int(delay[:-1]) * {"m": 1, "h": 60}[delay[-1]]
+
+
+def series(metric, values, replica="a", **labels):
+    labels |= {"job": "exporter", "instance": f"{replica}:10617", "pod": replica}
+    return {"series": metric + "{" + ",".join(f'{k}="{v}"' for k, v in labels.items()) + "}", "values": values}
+
+
+def finding(failure, values, replica="a", culprit="Secret/db", affected=3, **labels):
+    labels = SUBJECT | {"failure": failure} | labels
+    return [
+        series("knative_failure", values, replica, **labels),
+        series("knative_failure_info", values, replica, culprit=culprit, **labels),
+        series("knative_failure_affected", values.replace("1+0", f"{affected}+0"), replica, **labels),
+    ]
+
+
+def firing(alert, minute, *expected):
+    """Each of `expected` is an alert's labels and its description."""
+    alerts = [
+        {"exp_labels": labels, "exp_annotations": RULES[alert]["annotations"] | {"description": text}}
+        for labels, text in expected
+    ]
+    return {"alertname": alert, "eval_time": f"{minute}m", "exp_alerts": alerts}
+
+
+def described(failure_id, culprit="Secret/db", affected=" Other objects affected: 3."):
+    failure = FAILURES[failure_id]
+    command = failure.command.replace("$NAMESPACE", "team").replace("$RESOURCE", "service.serving.knative.dev/api")
+    last = failure.caution or ("" if any(f"${name}" in command for name in failure.variables) else f"Run: {command}")
+    return SUBJECT | {
+        "failure": failure_id
+    }, f"Service team/api. Culprit: {culprit}.{affected} {failure.remedy} {last}".rstrip()
+
+
+@pytest.fixture
+def promtool(tmp_path):
+    def test(inputs, *checks):
+        case = {"interval": "1m", "input_series": inputs, "alert_rule_test": list(checks)}
+        (tmp_path / "test.yaml").write_text(
+            yaml.safe_dump({"rule_files": [str(RULES_FILE)], "evaluation_interval": "1m", "tests": [case]})
+        )
+        done = subprocess.run(
+            [program("promtool"), "test", "rules", tmp_path / "test.yaml"], capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return test
+
+
+def test_the_rules_are_valid_and_the_same_in_both_files():
+    subprocess.run([program("promtool"), "check", "rules", "--lint-fatal", RULES_FILE], check=True)
+    assert yaml.safe_load((ROOT / "alerts/prometheusrule.yaml").read_text())["spec"] == yaml.safe_load(
+        RULES_FILE.read_text()
+    )
+    assert RULES.keys() == {f.alert for f in FAILURES.values()} | {alert.alert for alert in own.OWN_ALERTS}
+    assert all(
+        (ROOT / "docs/runbooks" / rule["annotations"]["runbook_url"].rpartition("/")[2]).exists()
+        for rule in RULES.values()
+    )
+
+
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
+def test_an_alert_is_quiet_just_before_its_delay_and_then_fires_once_for_two_replicas(promtool, failure):
+    delay = minutes(failure.delay)
+    inputs = finding(failure.id, "1+0x70") + finding(failure.id, "1+0x70", "b")
+    promtool(inputs, firing(failure.alert, delay - 1), firing(failure.alert, delay, described(failure.id)))
+
+
+def test_an_alert_keeps_its_identity_through_a_restart_and_a_new_culprit_and_then_resolves(promtool):
+    alert = "KnativeReferenceMissing"
+    inputs = finding("reference_missing", "1+0x4 stale") + finding(
+        "reference_missing", "_x9 1+0x2 stale", "b", "Secret/next", 0
+    )
+    first, second = described("reference_missing"), described("reference_missing", "Secret/next", "")
+    promtool(
+        inputs,
+        *(firing(alert, minute, first) for minute in range(2, 9)),
+        firing(alert, 9, second),
+        firing(alert, 16, second),
+        firing(alert, 17),
+    )
+
+
+def test_two_clusters_get_their_own_alerts_and_culprits(promtool):
+    inputs = finding("reference_missing", "1+0x5") + finding(
+        "reference_missing", "1+0x5", culprit="Secret/west", cluster="west"
+    )
+    labels, text = described("reference_missing", "Secret/west")
+    promtool(
+        inputs,
+        firing("KnativeReferenceMissing", 3, described("reference_missing"), (labels | {"cluster": "west"}, text)),
+    )
+
+
+def test_a_catch_all_yields_to_a_cause_that_another_replica_remembers_but_not_to_a_side_note(promtool):
+    catch_all = finding("resource_not_ready", "1+0x9")
+    promtool(
+        catch_all + finding("reference_missing", "1+0x9", "b", severity="critical"),
+        firing("KnativeResourceNotReady", 8),
+    )
+    promtool(
+        catch_all + finding("version_skew", "1+0x9"),
+        firing("KnativeResourceNotReady", 8, described("resource_not_ready")),
+    )
+
+
+def own_alert(alert, specifics="", **labels):
+    return OWN | {"severity": alert.severity} | labels, f"{specifics}{alert.impact} {alert.remedy}"
+
+
+def up(source, value, replica="a"):
+    return series("knative_exporter_source_up", f"{value}+0x30", replica, source=source, cluster="east")
+
+
+OWN_CASES = {
+    own.ABSENT: (
+        [
+            series("knative_exporter_build_info", "1 1 stale", cluster="east"),
+            series("knative_exporter_build_info", "1+0x30", cluster="west"),
+        ],
+        7,
+        own_alert(own.ABSENT),
+    ),
+    own.DATA_STALE: (
+        [series("knative_exporter_last_success_timestamp_seconds", "0 60+0x30", cluster="east")],
+        7,
+        own_alert(own.DATA_STALE),
+    ),
+    own.SOURCE_UNREADABLE: (
+        [up("api-server", 1), up("pods", 0), up("logs/kubeflow", 0), up("pods", 0, "b")],
+        10,
+        own_alert(own.SOURCE_UNREADABLE, "Unreadable: logs/kubeflow pods. "),
+    ),
+    own.DETECTOR_FAILING: (
+        [
+            series("knative_exporter_detectors_failing", "1+0x30", cluster="east"),
+            series("knative_exporter_detector_errors_total", "1+0x30", cluster="east", failure="pod_rejected"),
+        ],
+        5,
+        own_alert(own.DETECTOR_FAILING, "Detectors: pod_rejected. "),
+    ),
+    own.SERIES_CAPPED: (
+        [series("knative_exporter_series_dropped", "8+0x30", cluster="east", family="findings")],
+        10,
+        own_alert(own.SERIES_CAPPED, "8 series of findings are left out. ", family="findings"),
+    ),
+}
+
+
+@pytest.mark.parametrize("alert", own.OWN_ALERTS, ids=lambda alert: alert.alert)
+def test_an_alert_about_the_exporter_is_quiet_just_before_its_delay_and_then_fires(promtool, alert):
+    inputs, minute, expected = OWN_CASES[alert]
+    promtool(inputs, firing(alert.alert, minute - 1), firing(alert.alert, minute, expected))
+
+
+def test_an_exporter_that_was_never_scraped_is_absent(promtool):
+    labels, text = own_alert(own.ABSENT)
+    del labels["cluster"]
+    promtool([], firing(own.ABSENT.alert, 4), firing(own.ABSENT.alert, 5, (labels, text)))
+
+
+def test_an_api_server_outage_is_not_also_forty_blind_spots_and_one_seeing_replica_is_enough(promtool):
+    promtool([up("api-server", 0), up("pods", 0)], firing(own.SOURCE_UNREADABLE.alert, 20))
+    promtool([up("api-server", 1), up("pods", 0), up("pods", 1, "b")], firing(own.SOURCE_UNREADABLE.alert, 20))

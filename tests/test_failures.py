@@ -1,0 +1,61 @@
+"""Each failure id fires on its fault, alone, and not on its look-alike."""
+
+import re
+
+import pytest
+
+from exporter.diagnosis.catalogue import FAILURES
+from exporter.diagnosis.definition import VARIABLE
+from exporter.diagnosis.precedence import ORDER
+from tests.builder import Cluster
+from tests.diagnosing import Observer, ids
+from tests.harness.processes import SHARED
+from tests.scenarios import SCENARIOS, broken
+
+
+def everything(cluster):
+    observer = Observer()
+    observer.look(cluster)
+    return observer.diagnosis.findings
+
+
+def test_a_healthy_cluster_has_no_finding_and_nothing_pending():
+    observer = Observer()
+    observer.look(Cluster())
+    assert (observer.diagnosis.findings, observer.diagnosis.pending) == ((), ())
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_the_fault_gives_its_finding_and_no_other(failure):
+    scenario = SCENARIOS[failure]
+    found = everything(broken(scenario.fault))
+    assert [(f.failure, f.subject.short, f.severity) for f in found] == [(failure, scenario.subject, scenario.severity)]
+    assert scenario.mentions in found[0].evidence
+    assert not VARIABLE.search(found[0].command)
+    assert "''" not in found[0].command
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_the_look_alike_does_not(failure):
+    scenario = SCENARIOS[failure]
+    assert ids(everything(broken(scenario.look_alike))) == list(scenario.instead)
+
+
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
+def test_a_destructive_command_comes_with_a_caution(failure):
+    destructive = re.compile(r"\bdelete\b|finalizers")
+    assert bool(failure.caution) == bool(destructive.search(failure.command))
+    assert not any(map(destructive.search, failure.diagnosis))
+
+
+def test_the_precedence_table_names_only_real_ids():
+    assert set(ORDER) - FAILURES.keys() == {"*"}
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the shared reference is not there")
+def test_every_id_of_the_reference_exists():
+    rows = [line for line in (SHARED / "failures.md").read_text().splitlines() if line.startswith("|")]
+    cells = [cell for row in rows for cell in row.split("|")[1:3] if re.fullmatch(r"( `\w+`,?)+ ", cell)]
+    listed = set(re.findall(r"\w+", " ".join(cells)))
+    assert len(listed) > 50
+    assert listed <= FAILURES.keys()

@@ -1,0 +1,17 @@
+"""Recordings of real Knative clusters, where the shared reference is beside the checkout."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.exporter import COMMAND
+from tests.harness.processes import SHARED, clean_environment
+
+
+@pytest.mark.skipif(not (SHARED / "tools/score").exists(), reason="the shared reference is not there")
+def test_every_recorded_cause_is_named_once_and_nothing_else():
+    argv = [sys.executable, SHARED / "tools/score", "--command", shlex.join(COMMAND)]
+    done = subprocess.run(argv, capture_output=True, text=True, env=clean_environment(), check=False)
+    assert done.returncode == 0, done.stdout

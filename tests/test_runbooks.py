@@ -1,0 +1,48 @@
+"""Every command in a runbook runs against a real API server."""
+
+import re
+
+from exporter.outputs.runbooks import runbooks
+from tests import scenarios as s
+
+VARIABLES = {
+    "NAMESPACE": "knative-serving",
+    "NAME": "webhook",
+    "RESOURCE": "deployment.apps/controller",
+    "JOB": "migrate",
+    "POD": "controller-6d9c7b5f48-x7k2p",
+    "REVISION": "api-00001",
+    "DEPLOYMENT": "webhook",
+    "CRD": "services.serving.knative.dev",
+    "ACCOUNT": "system:serviceaccount:shop:default",
+    "VERSION": "1.23",
+    "HELD": "route.serving.knative.dev/api",
+    "CONFIGURATION": "mutatingwebhookconfiguration/webhook.serving.knative.dev",
+    "CONTROLLER": "deployment/net-kourier-controller",
+    "CONTROLLER_NAMESPACE": "knative-serving",
+    "REFERRER": "service.serving.knative.dev/api",
+    "REFERRER_NAMESPACE": "shop",
+    "KUBE_EDITOR": "true",
+}
+
+
+def test_runbooks_have_the_four_sections_and_commands_that_run(knative):
+    knative.cluster.deployment("knative-serving", "migrate", ["main"], labels={})
+    knative.cluster.restarted(knative.cluster.pod_of("controller"), 1, "", age=9000)
+    knative.cluster.service("knative-serving", "api")
+    s.mapping("shop", "True")(knative.cluster)
+    knative.sync()
+    assert knative.api.shell("kubectl -n knative-serving create job migrate --image=none").returncode == 0
+    knative.api.put(knative.cluster.add("ConfigMap", "knative-serving", "config-deployment"))
+    commands = set()
+    for page in runbooks().values():
+        assert re.findall(r"^## (.*)", page, re.M) == ["Meaning", "Impact", "Diagnosis", "Mitigation"]
+        commands |= {line for block in re.findall(r"```sh\n(.*?)```", page, re.S) for line in block.splitlines()}
+    failed = {}
+    # Forwarding a port needs a pod that really runs.
+    for command in sorted(c for c in commands if "port-forward" not in c):
+        rehearsal = " --dry-run=server" if re.search(r" (delete|patch) ", command) else ""
+        done = knative.api.shell(command + rehearsal, **VARIABLES)
+        if done.returncode > command.startswith("knative-exporter"):
+            failed[command] = done.stderr
+    assert failed == {}

@@ -1,0 +1,59 @@
+"""Churn leaves nothing behind. This counts allocations and threads; the benchmark has the figures in MiB."""
+
+import gc
+import sys
+import threading
+
+from exporter.cli.collector import Collector
+from exporter.cli.inputs import connect, policy_of
+from exporter.cli.settings import ServeSettings
+from exporter.model.text import shared, split_output
+from tests.harness.processes import eventually
+
+SERVICES_PER_ROUND = 10
+
+
+def test_churn_of_revisions_pods_and_events_leaves_memory_and_threads_flat(knative):
+    settings = ServeSettings(kubeconfig=str(knative.api.kubeconfig()), grace="0s", watch_timeout="1h")
+    cluster = connect(settings)
+    collector = Collector(cluster, settings, policy_of(settings))
+
+    def settle(findings):
+        def run():
+            cluster.read_logs()
+            collector.run()
+            held = sum(map(len, collector.result.snapshot.inventory.objects.values()))
+            return len(collector.result.report.serious) == findings and (findings or held == baseline)
+
+        eventually(run)
+
+    def churn(round_number):
+        for number in range(SERVICES_PER_ROUND):
+            pod = knative.cluster.crashing(knative.cluster.starting("shop", f"churn-{round_number}-{number}"))
+            knative.cluster.event(
+                "Pod", "shop", pod["metadata"]["name"], "BackOff", f"Back-off {round_number} {number}"
+            )
+        knative.sync()
+        settle(SERVICES_PER_ROUND)
+        knative.repair()
+        settle(0)
+        # These two are bounded, and far from their bounds here.
+        shared.cache_clear()
+        split_output.cache_clear()
+        gc.collect()
+        return sys.getallocatedblocks(), sum(
+            thread.name.startswith(("feed", "log")) for thread in threading.enumerate()
+        )
+
+    try:
+        cluster.cache.heartbeat()
+        eventually(cluster.cache.fill)
+        cluster.probe_once(60)
+        baseline = sum(map(len, cluster.snapshot().inventory.objects.values()))
+        blocks, threads = zip(*(churn(round_number) for round_number in range(8)), strict=True)
+    finally:
+        cluster.cache.stop()
+    # One leaked record per Service would be over twenty blocks each.
+    assert blocks[-1] - blocks[2] < 5 * SERVICES_PER_ROUND * 10
+    assert len(set(threads[2:])) == 1
+    assert not [slot for slot in collector.diagnosis.memory.standings if "churn" in slot[1].name]

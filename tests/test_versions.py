@@ -1,0 +1,54 @@
+"""Knative's own rule for the Kubernetes minimum."""
+
+import csv
+
+import pytest
+
+from exporter.diagnosis.compatibility import compatibility
+from exporter.model.versions import Version, minor_at, minor_position
+from tests import scenarios as s
+from tests.diagnosing import RELEASES, snapshot_of
+from tests.harness.processes import SHARED
+
+
+@pytest.mark.parametrize(
+    ("knative", "server", "override", "supported", "starts"),
+    [
+        ("1.22.0", "v1.34.0", "", True, True),
+        ("1.22.0", "v1.34.0-gke.100", "", True, True),
+        ("v1.22.1", "v1.34.1+k3s1", "", True, True),
+        ("1.22.0", "v1.100.0", "", True, True),
+        ("1.22.0", "v1.33.99", "", False, False),
+        ("1.22.0", "v1.33.5-eks-2d5f260", "v1.25.0", False, True),
+        ("1.22.0", "v1.34.3", "1.35.0", True, False),
+        ("1.22.0", "v1.34.3", "1.25", True, False),
+        ("1.10.0", "v1.23.0", "", False, False),
+        ("1.1.0", "v1.23.0", "", True, True),
+        ("0.16.0", "v1.16.0-eks-1", "", True, False),
+        ("0.14.0", "v1.15.0", "", False, False),
+        ("1.22.0", "", "", None, None),
+    ],
+)
+def test_supported_and_will_start_are_separate(knative, server, override, supported, starts):
+    snapshot = snapshot_of(s.broken(s.both(s.on_kubernetes(server, override), s.labelled(knative, "controller"))))
+    (controller,) = (c for c in snapshot.topology.components if c.role == "controller")
+    fit = compatibility(controller, snapshot.kubernetes, RELEASES)
+    assert (fit.supported, fit.starts) == (supported, starts)
+
+
+def test_a_patch_release_can_raise_the_minimum():
+    minimums = [str(RELEASES.minimum("operator", Version(1, 1, patch))) for patch in (1, 2, 3)]
+    assert minimums == ["1.20.0", "1.21.0", "1.21.0"]
+
+
+def test_1_0_follows_0_26():
+    assert minor_at(minor_position((0, 26)) + 1) == (1, 0)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the shared reference is not there")
+def test_the_table_agrees_with_the_reference():
+    with (SHARED / "knative/versions.csv").open() as file:
+        for row in csv.DictReader(file):
+            for product in ("serving", "eventing", "operator"):
+                found = RELEASES.minimum(product, Version.parse(row["knative_minor"]))
+                assert row[f"min_kubernetes_{product}"] in ("", str(found))
