@@ -611,7 +611,7 @@ spec:
         scope: platform
       annotations:
         summary: knative-exporter cannot read something that it diagnoses.
-        description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{cluster=%q} == 0)" $labels.cluster | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, add a namespace to logs.namespaces, or an extension's API group to rbac.extraApiGroups.
+        description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{cluster=%q} == 0)" $labels.cluster | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, list Knative's namespaces in logs.namespaces, or add an API group to rbac.extraApiGroups.
         runbook_url: http://localhost:10617/docs/runbooks/KnativeExporterSourceUnreadable.md
         dashboard_url: http://localhost:3000/d/kn-overview
     - alert: KnativeExporterDetectorFailing

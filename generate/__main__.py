@@ -5,12 +5,23 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from generate import alerts, runbooks
+from generate import alerts, chart, dashboards, manifests, runbooks
 
 ROOT = Path(__file__).resolve().parent.parent
-GENERATORS: list[Callable[[], dict[str, str]]] = [alerts.files, runbooks.files]
+GENERATORS: list[Callable[[], dict[str, str]]] = [
+    alerts.files,
+    runbooks.files,
+    dashboards.files,
+    chart.files,
+    manifests.files,
+]
 """Each returns its files by path from the root. They run in order, and each sees what the earlier ones wrote."""
-WHOLLY_GENERATED = ("docs/runbooks/*",)
+WHOLLY_GENERATED = (
+    "docs/runbooks/*",
+    "dashboards/*.json",
+    "deploy/chart/files/dashboards/*",
+    "deploy/manifests/**/*.yaml",
+)
 
 
 def main() -> int:

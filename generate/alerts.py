@@ -78,7 +78,7 @@ def own_rules(cluster_label: str, selector: str = "") -> list[Rule]:
         lookup = f'printf "count by ({label}) ({query})" $labels.{cluster_label} | query | sortByLabel "{label}"'
         return f'{{{{ range {lookup} }}}} {{{{ . | label "{label}" }}}}{{{{ end }}}}'
 
-    here = f"{cluster_label}=%q"
+    here = ",".join(filter(None, (f"{cluster_label}=%q", selector.replace('"', "'"))))
     build = series(m.BUILD)
     went_silent = f"max by ({cluster_label}) (max_over_time({build}[1d])) unless max by ({cluster_label}) ({build})"
     server_down = merged(series(m.SOURCE_UP, f'source="{API_SERVER}"'), "source")

@@ -605,7 +605,7 @@ own:
       scope: platform
     annotations:
       summary: knative-exporter cannot read something that it diagnoses.
-      description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{__CLUSTER_LABEL__=%q} == 0)" $labels.__CLUSTER_LABEL__ | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, add a namespace to logs.namespaces, or an extension's API group to rbac.extraApiGroups.
+      description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{__CLUSTER_LABEL__=%q,job='__JOB__'} == 0)" $labels.__CLUSTER_LABEL__ | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, list Knative's namespaces in logs.namespaces, or add an API group to rbac.extraApiGroups.
       runbook_url: http://localhost:10617/docs/runbooks/KnativeExporterSourceUnreadable.md
       dashboard_url: http://localhost:3000/d/kn-overview
   - alert: KnativeExporterDetectorFailing
@@ -616,7 +616,7 @@ own:
       scope: platform
     annotations:
       summary: One of knative-exporter's detectors raises an error.
-      description: Detectors:{{ range printf "count by (failure) (knative_exporter_detector_errors_total{__CLUSTER_LABEL__=%q})" $labels.__CLUSTER_LABEL__ | query | sortByLabel "failure" }} {{ . | label "failure" }}{{ end }}. That failure may go unreported, or be reported under a more general id. Report the detector_failed log line, with a folder saved by `knative-exporter snapshot`.
+      description: Detectors:{{ range printf "count by (failure) (knative_exporter_detector_errors_total{__CLUSTER_LABEL__=%q,job='__JOB__'})" $labels.__CLUSTER_LABEL__ | query | sortByLabel "failure" }} {{ . | label "failure" }}{{ end }}. That failure may go unreported, or be reported under a more general id. Report the detector_failed log line, with a folder saved by `knative-exporter snapshot`.
       runbook_url: http://localhost:10617/docs/runbooks/KnativeExporterDetectorFailing.md
       dashboard_url: http://localhost:3000/d/kn-overview
   - alert: KnativeExporterSeriesCapped

@@ -608,7 +608,7 @@ spec:
     - alert: KnativeExporterSourceUnreadable
       annotations:
         dashboard_url: http://localhost:3000/d/kn-overview
-        description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{cluster=%q} == 0)" $labels.cluster | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, add a namespace to logs.namespaces, or an extension's API group to rbac.extraApiGroups.
+        description: Unreadable:{{ range printf "count by (source) (knative_exporter_source_up{cluster=%q,job='knative-exporter'} == 0)" $labels.cluster | query | sortByLabel "source" }} {{ . | label "source" }}{{ end }}. Failures that show only there go unseen, and findings that rest on it stay as they were. The status page gives each error under Not checked, and for logs the command that grants the right. With the chart, list Knative's namespaces in logs.namespaces, or add an API group to rbac.extraApiGroups.
         runbook_url: http://localhost:10617/docs/runbooks/KnativeExporterSourceUnreadable.md
         summary: knative-exporter cannot read something that it diagnoses.
       expr: |-
@@ -623,7 +623,7 @@ spec:
     - alert: KnativeExporterDetectorFailing
       annotations:
         dashboard_url: http://localhost:3000/d/kn-overview
-        description: Detectors:{{ range printf "count by (failure) (knative_exporter_detector_errors_total{cluster=%q})" $labels.cluster | query | sortByLabel "failure" }} {{ . | label "failure" }}{{ end }}. That failure may go unreported, or be reported under a more general id. Report the detector_failed log line, with a folder saved by `knative-exporter snapshot`.
+        description: Detectors:{{ range printf "count by (failure) (knative_exporter_detector_errors_total{cluster=%q,job='knative-exporter'})" $labels.cluster | query | sortByLabel "failure" }} {{ . | label "failure" }}{{ end }}. That failure may go unreported, or be reported under a more general id. Report the detector_failed log line, with a folder saved by `knative-exporter snapshot`.
         runbook_url: http://localhost:10617/docs/runbooks/KnativeExporterDetectorFailing.md
         summary: One of knative-exporter's detectors raises an error.
       expr: max without (instance, pod, container, endpoint, service, job, node, kubernetes_pod_name, pod_template_hash, prometheus_replica) (knative_exporter_detectors_failing{job="knative-exporter"}) > 0
