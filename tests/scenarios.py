@@ -16,6 +16,7 @@ IMMUTABLE = (
     % ("Env:x, " * 900)
 )
 TIMED_OUT = 'Post "https://webhook.knative-serving.svc:443/defaulting?timeout=10s": context deadline exceeded'
+FAILED_CALL = f'failed calling webhook "webhook.serving.knative.dev": {TIMED_OUT}'
 IMAGE = "registry.example.com/team/web:404"
 
 

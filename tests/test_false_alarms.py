@@ -67,6 +67,7 @@ def finished_job(c):
 
 
 def repaired_fault(c):
+    c.set(c.get("Route"), "IngressReady", "True", age=100)
     pod = c.pod_of("api-00001-deployment")["metadata"]["name"]
     c.event("Pod", "shop", pod, "Failed", 'Error: secret "db" not found')
     c.event(
@@ -76,9 +77,7 @@ def repaired_fault(c):
         "Unhealthy",
         "Readiness probe failed: statuscode: 500",
     )
-    c.event(
-        "Service", "shop", "api", "UpdateFailed", f'failed calling webhook "webhook.serving.knative.dev": {s.TIMED_OUT}'
-    )
+    c.event("Service", "shop", "api", "UpdateFailed", s.FAILED_CALL, age=200)
 
 
 def tenant_with_knatives_labels(c):

@@ -184,3 +184,39 @@ def test_without_a_dry_run_the_operators_own_error_shows_an_unreachable_webhook(
 def test_a_shard_folds_under_the_control_plane_and_leaves_reporting_it_to_another():
     cluster = s.broken(s.both(s.scaled_to_zero("controller"), s.edited(600), s.NO_TAG))
     assert ids(findings(cluster, report_control_plane=False)) == ["image_not_found"]
+
+
+def test_without_a_dry_run_a_status_update_that_keeps_failing_shows_an_unreachable_webhook():
+    cluster = Cluster()
+    event = cluster.event("Revision", "shop", "api-00001", "UpdateFailed", s.FAILED_CALL, age=20)
+    event["metadata"]["creationTimestamp"] = cluster.ago(200)
+    assert ids(findings(cluster)) == ["webhook_unreachable"]
+
+
+def test_a_trigger_and_a_source_that_miss_the_same_broker_are_one_finding():
+    cluster = s.broken(s.untouched_trigger)
+    source = cluster.resource("PingSource", "shop", "tick", spec={"sink": {"ref": reference("Broker", "default")}})
+    cluster.set(source, "SinkProvided", "False", "NotFound")
+    (finding,) = findings(cluster)
+    assert (finding.failure, names(finding.affected)) == ("broker_missing", ["Trigger/orders", "PingSource/tick"])
+
+
+def test_a_ready_operator_that_may_not_list_is_blamed_only_when_something_stalls():
+    cluster = Cluster()
+    cluster.log(
+        cluster.pod_of("knative-operator"), f"E0901 11:59:00.000 reflector.go:1] Failed to watch: {s.FORBIDDEN}\n"
+    )
+    assert findings(cluster) == []
+    del cluster.get("KnativeServing")["status"]
+    assert [(f.failure, f.subject.name) for f in findings(cluster)] == [("component_forbidden", "knative-operator")]
+
+
+def test_a_job_whose_pod_cannot_run_folds_under_a_dead_webhook():
+    cluster = Cluster()
+    _, pod = cluster.deployment(
+        "knative-serving", "migrate", ["main"], kind="Job", labels={"app.kubernetes.io/name": "knative-serving"}
+    )
+    pod["status"]["containerStatuses"][0] |= {"ready": False, "restartCount": 4, "state": cluster.ended()}
+    assert ids(findings(cluster)) == ["install_job_failed"]
+    s.webhook_pod_down(cluster)
+    assert ids(findings(cluster)) == ["component_unavailable"]

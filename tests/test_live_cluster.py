@@ -256,3 +256,14 @@ def test_one_object_with_a_mistyped_status_hides_no_other(knative, exporter):
     assert {"what": "part of Service shop/odd", "why": "status.conditions has the wrong type"} in exporter.report()[
         "unchecked"
     ]
+
+
+def test_no_key_material_is_left_in_the_temporary_folder(knative, tmp_path):
+    config = json.loads(knative.api.kubeconfig().read_text())
+    config["clusters"][0]["cluster"] = {
+        "server": knative.api.url,
+        "certificate-authority-data": knative.api.certificate.ca_bundle,
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    assert check("--kubeconfig", tmp_path / "config", TMPDIR=str(tmp_path))[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["config"]

@@ -8,6 +8,7 @@ import pytest
 
 from tests import scenarios as s
 from tests.builder import GOOD_START
+from tests.harness.access import grant, least_privilege_token
 from tests.harness.api_server import path_of
 from tests.harness.exporter import Exporter
 from tests.harness.processes import eventually
@@ -189,3 +190,13 @@ def test_a_log_without_end_is_cut_at_the_size_cap(knative, start):
         exporter.expect("component_crashing")
         assert len(evidence(exporter)) < 700
         assert exporter.value("knative_exporter_source_up", source="logs/knative-serving") == 1
+
+
+def test_a_failed_dry_run_stands_while_no_new_one_can_be_made(knative, tmp_path):
+    kubeconfig = knative.api.kubeconfig({"token": least_privilege_token(knative.api, "prober")})
+    knative.webhooks["serving"].present()
+    with Exporter(tmp_path, "--interval=200ms", "--canary-namespace=canary", "--kubeconfig", kubeconfig) as exporter:
+        exporter.expect("webhook_certificate_invalid")
+        grant(knative.api, "prober", "canary", [], "canary")
+        eventually(lambda: exporter.value("knative_webhook_probe_checked") == 0)
+        assert (exporter.failures(), exporter.report()["stale"]) == (["webhook_certificate_invalid"], True)

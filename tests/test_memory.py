@@ -176,3 +176,18 @@ def test_events_of_an_earlier_service_of_the_same_name_are_not_its_cause():
     cluster.gave_up(cluster.starting(age=700))
     cluster.event("Pod", "team", POD, "Failed", 'Error: secret "db" not found', age=800)
     assert ids(findings(cluster)) == ["resource_not_ready"]
+
+
+def test_symptoms_get_a_grace_to_catch_up_once_their_cause_is_repaired():
+    observer = Observer()
+    assert ids(observer.look(s.broken(s.both(s.scaled_to_zero("controller"), s.edited(600))))) == [
+        "component_unavailable"
+    ]
+    cluster = s.broken(s.edited(600))
+    assert [ids(observer.look(cluster, later)) for later in (0, 119, 1)] == [[], [], ["resource_not_reconciled"]]
+
+
+def test_a_pod_that_was_briefly_unschedulable_and_now_pulls_is_only_slow():
+    observer, cluster = Observer(grace=timedelta(seconds=310)), s.broken(s.unschedulable())
+    assert observer.look(cluster) == []
+    assert observer.look(s.broken(lambda c: c.waiting(c.starting(), "ContainerCreating")), later=100) == []

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import atexit
 import contextlib
 import io
 import os
@@ -64,5 +65,7 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
-    # Nothing is left to save, and a normal exit would wait for scheduler threads that may be in a slow request.
+    # The Kubernetes client keeps a kubeconfig's keys in temporary files until these run.
+    atexit._run_exitfuncs()
+    # A normal exit would wait for scheduler threads that may be in a slow request.
     os._exit(code)

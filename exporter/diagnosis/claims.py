@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from exporter.diagnosis.definition import Claim, Failure, Population
+from exporter.diagnosis.dependencies import could_hide_a_cause
 from exporter.diagnosis.memory import Memory, Slot, Standing
 from exporter.diagnosis.precedence import CATCH_ALLS, rank
 from exporter.diagnosis.world import World
@@ -65,13 +66,26 @@ def _stand(world: World, memory: Memory, slot: Slot, failure: Failure, claim: Cl
     lineage = world.lineage(slot[1])
     standing = Standing(slot, failure, claim, incarnation, lineage, since, ripe=False)
     reported = standing.identity in memory.findings and bool(earlier and earlier.ripe)
-    standing.ripe = reported or (not claim.waiting and (claim.conclusive or world.elapsed(since, world.policy.grace)))
+    due = not claim.waiting and (claim.conclusive or world.elapsed(since, world.policy.grace))
+    standing.ripe = reported or (due and (standing.identity in memory.findings or not _is_in_doubt(world, standing)))
+    if earlier:
+        standing.folded, standing.released = earlier.folded, earlier.released
     return standing
+
+
+def _is_in_doubt(world: World, standing: Standing) -> bool:
+    """Old data ages past every grace, and hides the causes of symptoms, so it must raise nothing new."""
+    if world.inventory.any_stale(standing.rests_on):
+        return True
+    return standing.failure.id in CATCH_ALLS and could_hide_a_cause(world, standing.owner)
 
 
 def _outlives(earlier: Standing, failure: Failure, claim: Claim) -> bool:
     """Whether the earlier cause says more than what is left to see."""
     if not claim.faded or earlier.claim.waiting or earlier.claim.only_as_cause:
+        return False
+    if claim.waiting and not earlier.ripe:
+        # A hiccup that has passed, such as a pod that was unschedulable until its node arrived.
         return False
     if earlier.failure.id in CATCH_ALLS:
         return rank(earlier.failure.id) < rank(failure.id) and earlier.failure.id != "resource_not_reconciled"

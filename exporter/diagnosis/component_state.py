@@ -1,5 +1,6 @@
 """Reads a control-plane workload's pods and logs together: is it down, and has it been crashing?"""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -18,6 +19,7 @@ from exporter.model.workloads import ContainerStatus, Pod, Terminated
 QUIET = timedelta(minutes=10)
 LOOP_RESTARTS = 3
 _LONGEST_LOOP_RUN = timedelta(hours=1)
+_INFORMER_ERROR = re.compile(r"[Ff]ailed to (?:list|watch)")
 _START_UP = timedelta(minutes=2)
 
 
@@ -78,6 +80,12 @@ class ComponentState:
             if not status.ready and (log := self._world.snapshot.log(pod, status, previous=False)):
                 errors.append((pod, log.complaint))
         return [(pod, text) for pod, text in errors if text]
+
+    @cached_property
+    def informer_errors(self) -> list[tuple[Pod, str]]:
+        snapshot, containers = self._world.snapshot, self.component.own_containers()
+        logs = ((pod, snapshot.log(pod, status, previous=False)) for pod, status in containers)
+        return [(pod, log.complaint) for pod, log in logs if log and _INFORMER_ERROR.search(log.complaint)]
 
     def crash_of(self, pod: Pod) -> Crash | None:
         return next((crash for crash in self.crashes if crash.pod is pod), None)

@@ -47,11 +47,11 @@ def _possible_causes(ordered: list[Standing], memory: Memory) -> dict[Standing, 
 
     causes: dict[Standing, list[Standing]] = {}
     for standing in ordered:
-        found: list[Standing] = []
         if standing.failure.id in SYMPTOMS:
             found = [other for other in about[standing.owner] if _says_more(other, standing)]
-        elif winner := by_identity.get((SUPERSEDED_BY.get(standing.failure.id, ""), standing.subject)):
-            found = [winner]
+        else:
+            winners = ((failure, standing.subject) for failure in SUPERSEDED_BY.get(standing.failure.id, ()))
+            found = [by_identity[winner] for winner in winners if winner in by_identity]
         if not found:
             # A controller's brief restart must not swallow a finding that was there before it.
             reported = standing.identity in memory.findings

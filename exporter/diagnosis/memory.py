@@ -24,6 +24,9 @@ class Standing:
     since: datetime
     ripe: bool
     """Past its grace."""
+    folded: bool = False
+    released: datetime | None = None
+    """When it last stopped being a symptom of something else."""
 
     @property
     def target(self) -> Key:

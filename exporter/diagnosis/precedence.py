@@ -45,7 +45,10 @@ CATCH_ALLS = ORDER[ORDER.index("install_failed") :]
 SYMPTOMS = ORDER[ORDER.index("resource_not_reconciled") :]
 """These fold under any other claim about the same resource."""
 
-SUPERSEDED_BY = {"kubernetes_unsupported": "kubernetes_too_old"}
+SUPERSEDED_BY = {
+    "kubernetes_unsupported": ("kubernetes_too_old",),
+    "destination_missing": ("broker_missing", "channel_missing"),
+}
 """Across targets, on the same subject."""
 
 _RANKS = {failure_id: position for position, failure_id in enumerate(ORDER)}

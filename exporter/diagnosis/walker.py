@@ -9,7 +9,6 @@ from exporter.diagnosis.catalogue import FAILURES
 from exporter.diagnosis.claims import DetectorError, gather
 from exporter.diagnosis.coverage import unchecked
 from exporter.diagnosis.definition import Failure, fill
-from exporter.diagnosis.dependencies import could_hide_a_cause
 from exporter.diagnosis.folding import fold
 from exporter.diagnosis.memory import Memory, Standing
 from exporter.diagnosis.ownership import copied_labels, foreign_owner, is_ignored
@@ -49,6 +48,7 @@ def diagnose(
     world = World(snapshot, policy, now)
     standings, errors = gather(world, memory, failures)
     parents = fold(standings, memory)
+    _note_releases(world, parents)
     gaps = unchecked(snapshot, policy.releases)
     gaps |= {Gap(f"the {e.failure} detector", f"it raised {type(e.error).__name__}, a bug", True) for e in errors}
     muted = {key for key in {k for s in standings for k in (s.owner, s.subject)} if is_ignored(world, key, gaps)}
@@ -61,7 +61,8 @@ def diagnose(
         if not roots or not (policy.report_control_plane or any(_is_users(root.owner) for root in roots)):
             continue
         earlier = memory.findings.get(identity)
-        ripe = [root for root in roots if _is_ripe(root, heard) and (earlier or not _is_in_doubt(world, root))]
+        # Once its cause is repaired, a symptom gets a grace of its own to catch up.
+        ripe = [r for r in roots if _is_ripe(r, heard) and (earlier or not world.within(r.released, policy.grace))]
         if ripe:
             findings[identity] = _finding(world, ripe, heard, parents, earlier)
             suspects.update(key for root in ripe if root.failure.id in SYMPTOMS for key in root.claim.needs)
@@ -78,9 +79,8 @@ def diagnose(
         if identity in memory.findings
         or not (finding.rests_on[0] in held or (finding.failure in CATCH_ALLS and finding.subject in covered))
     } | kept
-    remembered = {slot: s for slot, s in memory.standings.items() if s.identity in kept} | {
-        s.slot: s for s in standings
-    }
+    remembered = {slot: standing for slot, standing in memory.standings.items() if standing.identity in kept}
+    remembered |= {standing.slot: standing for standing in standings}
     return Diagnosis(
         findings=tuple(sorted(findings.values(), key=lambda finding: finding.urgency)),
         pending=tuple(sorted((f for f in pending if f.identity not in kept), key=lambda finding: finding.urgency)),
@@ -107,19 +107,15 @@ def _is_users(key: Key) -> bool:
 
 def _is_ripe(root: Standing, members: list[Standing]) -> bool:
     if root.claim.only_as_cause:
-        return any(member.ripe and not member.claim.only_as_cause for member in members)
+        return root.ripe and any(member.ripe and not member.claim.only_as_cause for member in members)
     return root.ripe
 
 
-def _any_stale(world: World, objects: Iterable[Key]) -> bool:
-    return bool(world.inventory.stale) and any(world.inventory.is_stale(key.type, key.namespace) for key in objects)
-
-
-def _is_in_doubt(world: World, root: Standing) -> bool:
-    """Old data ages past every grace, and hides the causes of symptoms, so it must raise nothing new."""
-    if _any_stale(world, root.rests_on):
-        return True
-    return root.failure.id in CATCH_ALLS and could_hide_a_cause(world, root.owner)
+def _note_releases(world: World, parents: dict[Standing, Standing | None]) -> None:
+    for standing, parent in parents.items():
+        if standing.folded and parent is None:
+            standing.released = world.now
+        standing.folded = parent is not None
 
 
 def _out_of_sight(
@@ -136,7 +132,7 @@ def _out_of_sight(
         for identity, finding in memory.findings.items()
         if identity not in current
         and finding.subject not in muted
-        and (finding.failure in broken_detectors or _any_stale(world, finding.rests_on))
+        and (finding.failure in broken_detectors or world.inventory.any_stale(finding.rests_on))
         and not (_is_users(finding.rests_on[0]) and world.inventory.lacks(finding.rests_on[0]))
     }
 
@@ -179,7 +175,7 @@ def _finding(
         rests_on=rests_on,
         labels=copied_labels(world, subject, lead.owner),
         managed_by=managed_by,
-        stale=_any_stale(world, rests_on),
+        stale=world.inventory.any_stale(rests_on),
         application_output=claim.application_output,
     )
 

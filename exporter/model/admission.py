@@ -113,6 +113,9 @@ class Crd(Record):
     spec: CrdSpec = CrdSpec()
     status: CrdStatus = CrdStatus()
 
+    def needs_write_time(self) -> bool:
+        return True
+
     @property
     def defines(self) -> Kind:
         return (self.spec.group, self.spec.names.kind)

@@ -1,6 +1,6 @@
 """The objects of a cluster, and how much their absence proves."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -70,6 +70,9 @@ class Inventory:
 
     def is_stale(self, kind: Kind, namespace: str) -> bool:
         return bool(self.stale) and _covers(self.stale, kind, namespace)
+
+    def any_stale(self, objects: Iterable[Key]) -> bool:
+        return bool(self.stale) and any(self.is_stale(key.type, key.namespace) for key in objects)
 
 
 def _covers(extents: frozenset[Extent], kind: Kind, namespace: str) -> bool:

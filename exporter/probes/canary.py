@@ -80,6 +80,10 @@ def dry_run(client: Client, topology: Topology, namespace: str, canary: Canary, 
     return Probe(hook.name, hook.type, Method.DRY_RUN, outcome, shorten(detail), None, time.monotonic() - started)
 
 
+def not_checked(hook: Hook, why: str) -> Probe:
+    return Probe(hook.name, hook.type, Method.DRY_RUN, Outcome.NOT_CHECKED, shorten(why))
+
+
 def _attempt(client: Client, namespace: str, canary: Canary, hook: Hook) -> tuple[Outcome, str]:
     group, kind = canary.kind
     mutating = hook.type == "mutating"
@@ -113,6 +117,6 @@ def _read_refusal(error: ApiError, hook: Hook) -> tuple[Outcome, str]:
         if denial[1] == hook.name:
             return Outcome.OK, ""
         return Outcome.NOT_CHECKED, f"another webhook, {denial[1]}, denied the dry run"
-    if error.status in (0, 401, 429) or error.status >= 500:
+    if error.status in (0, 401, 403, 404, 429) or error.status >= 500:
         raise error
     return Outcome.NOT_CHECKED, f"the dry run was refused with {error}"

@@ -56,14 +56,20 @@ class WebhookProber:
 
     def _dry_run(self, topology: Topology, kind: canary.Canary, hook: Hook) -> None:
         def attempt() -> list[Probe]:
-            why = "the dry run is off; give --canary-namespace to turn it on"
-            if self._namespace:
-                try:
-                    return [canary.dry_run(self._client, topology, self._namespace, kind, hook)]
-                except ApiError as error:
-                    why = f"the API server gave no verdict: {error}"
-            return [Probe(hook.name, hook.type, Method.DRY_RUN, Outcome.NOT_CHECKED, why)]
+            try:
+                return [canary.dry_run(self._client, topology, self._namespace, kind, hook)]
+            except ApiError as error:
+                why = f"the API server gave no verdict: {error}"
+            with self._lock:
+                before = self._results.get((hook.name, hook.type, Method.DRY_RUN))
+            # Not being able to look again does not mean that the fault is over.
+            if before and before.outcome in _FAULTS:
+                return [msgspec.structs.replace(before, stale=True)]
+            return [canary.not_checked(hook, why)]
 
+        if not self._namespace:
+            self._record([canary.not_checked(hook, "the dry run is off; give --canary-namespace to turn it on")])
+            return
         self._confirmed(attempt)
 
     def _confirmed(self, attempt: Callable[[], list[Probe]]) -> None:
@@ -80,12 +86,7 @@ class WebhookProber:
             for probe in probes:
                 key = (probe.webhook, probe.webhook_type, probe.method)
                 before = self._results.get(key)
-                # Not being able to look again does not mean that the fault is over.
-                blind = probe.outcome == Outcome.NOT_CHECKED and "another webhook" not in probe.detail
-                if blind and probe.method == Method.DRY_RUN and before and before.outcome in _FAULTS:
-                    self._results[key] = msgspec.structs.replace(before, stale=True)
-                else:
-                    self._results[key] = probe
-                changed |= before is None or before.outcome != self._results[key].outcome
+                changed |= before is None or before.outcome != probe.outcome
+                self._results[key] = probe
         if changed:
             self._on_change()

@@ -1,8 +1,10 @@
 """Why one of Knative's own workloads cannot run."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from exporter.diagnosis.component_state import ComponentState, component_states
 from exporter.diagnosis.definition import Claim, Failure
@@ -16,7 +18,7 @@ from exporter.model.installs import Install
 from exporter.model.keys import Key
 from exporter.model.meta import Record, latest
 from exporter.model.text import sentence, shorten
-from exporter.model.workloads import MESH_SIDECARS, Pod
+from exporter.model.workloads import MESH_SIDECARS
 
 _DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
 _PODS = "kubectl -n $NAMESPACE get pods -o wide"
@@ -37,8 +39,24 @@ _LINK_DOWN = re.compile(r"Websocket connection could not|connecting to ws:|conne
 _IDLE_AT_ZERO = re.compile(r"^pingsource-mt-adapter$|^kafka-.*dispatcher$")
 
 
-def _from_log(state: ComponentState, pattern: re.Pattern[str]) -> tuple[Pod, str] | None:
-    return next(((pod, line) for pod, line in state.log_errors if pattern.search(line)), None)
+def _from_log(
+    state: ComponentState, pattern: re.Pattern[str], details: Callable[[str], dict[str, Any]]
+) -> Claim | None:
+    for pod, line in state.log_errors:
+        if pattern.search(line):
+            return state.claim(state.explained(pod, line), pod, **details(line))
+    # A controller whose informer cannot list stays Ready. Its log may be old, so this needs a victim.
+    for pod, line in state.informer_errors if not state.down and not state.crashes else ():
+        if pattern.search(line):
+            return Claim(
+                evidence=f"Pod {pod.name} looks healthy, but cannot read what it reconciles: {shorten(line, 400)}",
+                severity=Severity.WARNING,
+                conclusive=True,
+                only_as_cause=True,
+                via=(pod.key,),
+                **details(line),
+            )
+    return None
 
 
 def _peers_needed(state: ComponentState, world: World) -> tuple[Key, ...]:
@@ -166,10 +184,11 @@ COMPONENT_FORBIDDEN = Failure(
 
 @COMPONENT_FORBIDDEN.detector(component_states)
 def _component_forbidden(state: ComponentState, world: World) -> Claim | None:
-    for pod, line in state.log_errors:
-        if account := _FORBIDDEN.search(line):
-            return state.claim(state.explained(pod, line), pod, culprit=account[1], values={"ACCOUNT": account[1]})
-    return None
+    def details(line: str) -> dict[str, Any]:
+        account = _FORBIDDEN.findall(line)[0]
+        return {"culprit": account, "values": {"ACCOUNT": account}}
+
+    return _from_log(state, _FORBIDDEN, details)
 
 
 CRD_MISSING = Failure(
@@ -187,10 +206,11 @@ CRD_MISSING = Failure(
 
 @CRD_MISSING.detector(component_states)
 def _crd_missing(state: ComponentState, world: World) -> Claim | None:
-    if not (found := _from_log(state, _CRD_MISSING)):
-        return None
-    names = [name for match in _KIND_NAMED.findall(found[1]) for name in match if name]
-    return state.claim(state.explained(*found), found[0], culprit=names[-1] if names else "")
+    def details(line: str) -> dict[str, Any]:
+        names = [name for match in _KIND_NAMED.findall(line) for name in match if name]
+        return {"culprit": names[-1] if names else ""}
+
+    return _from_log(state, _CRD_MISSING, details)
 
 
 COMPONENT_CONFIG_INVALID = Failure(

@@ -3,10 +3,11 @@
 import re
 from datetime import timedelta
 
-from exporter.diagnosis.component_state import ComponentState, component_states
+from exporter.diagnosis.component_state import LOOP_RESTARTS, ComponentState, component_states
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import components, webhooks_named_in
 from exporter.diagnosis.populations import complaint, resources
+from exporter.diagnosis.revision_signs import Stage, pod_signs
 from exporter.diagnosis.world import World
 from exporter.model import keys
 from exporter.model.components import is_usual_namespace, named_namespaces, product_of, version_of
@@ -132,7 +133,8 @@ INSTALL_JOB_FAILED = Failure(
     severity=Severity.WARNING,
     delay="5m",
     summary="A post-install Job failed, or never ends.",
-    meaning="A storage migration or clean-up Job failed, has run for over an hour, or is kept alive by a mesh sidecar.",
+    meaning="A storage migration or clean-up Job failed, cannot run, has taken over an hour, or is kept alive "
+    "by a mesh sidecar.",
     impact="Stored objects may stay in an old API version, which can block a later upgrade.",
     remedy="Read the Job's log and fix what it reports, then delete the Job so that it can be created again. "
     'If a sidecar keeps it alive, label its pods sidecar.istio.io/inject: "false".',
@@ -158,6 +160,11 @@ def _install_job_failed(job: Workload, world: World) -> Claim | None:
         return Claim(evidence=evidence, since=failed.last_transition_time, needs=needs)
     for pod in world.inventory.all(keys.POD, Pod):
         if pod.owner == job.key and pod.active:
+            for sign in pod_signs(world, pod):
+                crash_loop = sign.stage == Stage.RUN and any(s.restart_count >= LOOP_RESTARTS for s in pod.statuses)
+                if crash_loop or sign.stage < Stage.RUN:
+                    evidence = f"Job {job.name} cannot finish. Its pod {pod.name}: {sentence(shorten(sign.message))}"
+                    return Claim(evidence=evidence, since=sign.since, via=(pod.key,), needs=needs)
             sidecars = [s.name for s in pod.status.container_statuses if s.name in MESH_SIDECARS and s.state.running]
             done = [end for s in pod.status.container_statuses if (end := s.state.terminated) and not end.exit_code]
             if sidecars and done:

@@ -223,7 +223,8 @@ def _container_never_ready(state: RevisionState, world: World) -> Claim | None:
     running = (status.state.running for status in sign.pod.status.container_statuses)
     started = latest(*(run.started_at for run in running if run))
     was_ready = bool(started and sign.since and sign.since - started > _SETTLING)
-    gave_up = state.revision is not None and state.revision.failed and not world.within(started, _SETTLING)
+    verdict = state.revision.ready if state.revision else None
+    gave_up = verdict is not None and verdict.reason == "ProgressDeadlineExceeded"
     return state.claim(
         f"pod {sign.pod.name} runs, but {'is no longer' if was_ready else 'has not become'} ready",
         sign,

@@ -211,8 +211,9 @@ def _version_skew(install: Install, world: World) -> Claim | None:
     for crd in sorted(world.inventory.all(keys.CRD, Crd), key=lambda crd: crd.name):
         version = version_of(crd)
         core = parts and version and product_of(crd) == install.product and not _EXTENSION.search(crd.name)
-        if core and version and "CRDs" not in parts[version.series]:
-            parts[version.series].insert(0, "CRDs")
+        if core and version:
+            changed = latest(changed, crd.written)
+            parts[version.series] = ["CRDs", *(name for name in parts[version.series] if name != "CRDs")]
     if len(parts) < 2:
         return None
     found = "; ".join(f"{minor_text(minor)}: {listing(parts[minor])}" for minor in sorted(parts))

@@ -1,13 +1,16 @@
 """The API server cannot get a valid answer from a webhook."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import FAILED_WEBHOOK_CALL
+from exporter.diagnosis.populations import JUDGED_ELSEWHERE
 from exporter.diagnosis.world import World
 from exporter.model import keys
+from exporter.model.events import Event
 from exporter.model.findings import Scope, Severity, timestamp
 from exporter.model.meta import latest
 from exporter.model.probes import Method, Outcome, Probe, authorities, bundle_expiry
@@ -18,6 +21,7 @@ from exporter.model.webhooks import CORE_WEBHOOK_ROLES, Backend, Hook
 RENEWAL_OVERDUE = timedelta(hours=12)
 # A controller retries a failed write at least this often.
 _RETRY_PERIOD = timedelta(minutes=20)
+_STILL_FAILING = timedelta(minutes=5)
 _CONFIGURATIONS = "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations"
 _ENDPOINTS = "kubectl -n $NAMESPACE get endpointslices -l kubernetes.io/service-name=$NAME"
 _LOOK = (_CONFIGURATIONS, _ENDPOINTS, "kubectl -n $NAMESPACE get pods -o wide")
@@ -56,18 +60,45 @@ def _last_change(backend: Backend) -> datetime | None:
     )
 
 
-def _failed_calls(world: World) -> list[tuple[str, str, datetime | None]]:
-    """Webhook, error and time of the failed calls that resources which are still stuck have reported."""
-    calls = []
-    for resource in world.unsettled:
-        reports = [(c.message, c.last_transition_time) for c in resource.complaints if "failed calling" in c.message]
-        if resource.stalled:
-            events = world.events_of(resource)
-            reports += [(e.message, e.last_timestamp) for e in events if world.within(e.last_timestamp, _RETRY_PERIOD)]
-        for message, moment in reports:
-            if call := FAILED_WEBHOOK_CALL.search(message):
-                calls.append((call[1], message[call.end() :].lstrip(": "), moment))
-    return sorted(calls, key=lambda call: call[:2])
+@dataclass(frozen=True)
+class _FailedCall:
+    webhook: str
+    error: str
+    first: datetime | None
+    last: datetime | None
+
+
+def _failed_calls(world: World) -> list[_FailedCall]:
+    """The calls whose failure Knative reported, and that nothing shows to have succeeded since."""
+    reports = [
+        (condition.message, condition.last_transition_time, condition.last_transition_time)
+        for resource in world.unsettled
+        if resource.type not in JUDGED_ELSEWHERE
+        for condition in resource.complaints
+    ]
+    for event in world.inventory.all(keys.EVENT, Event):
+        resource = world.resource(event.about) if "failed calling" in event.message else None
+        # A refused status update leaves an object looking fine, so only the Event's repeating tells.
+        if resource and world.within(event.last_timestamp, _RETRY_PERIOD if resource.stalled else _STILL_FAILING):
+            accepted = world.once(_last_accepted_writes).get(resource.type[0] in keys.SERVING_GROUPS)
+            if not (accepted and event.last_timestamp and accepted > event.last_timestamp):
+                reports.append((event.message, event.created, event.last_timestamp))
+    calls = [
+        _FailedCall(call[1], message[call.end() :].lstrip(": "), first, last)
+        for message, first, last in reports
+        if (call := FAILED_WEBHOOK_CALL.search(message))
+    ]
+    return sorted(calls, key=lambda call: (call.first or world.now, call.webhook, call.error))
+
+
+def _last_accepted_writes(world: World) -> dict[bool, datetime | None]:
+    """For Serving (True) and for Eventing: every creation and status update has passed the webhook."""
+    writes: dict[bool, datetime | None] = {}
+    for resource in world.inventory.resources():
+        if (group := resource.type[0]) != keys.OPERATOR_GROUP:
+            serving, changes = group in keys.SERVING_GROUPS, resource.status.conditions
+            writes[serving] = latest(writes.get(serving), resource.created, *(c.last_transition_time for c in changes))
+    return writes
 
 
 def _reported_failure(world: World, backend: Backend, pattern: str) -> tuple[Hook, str, datetime | None] | None:
@@ -76,10 +107,10 @@ def _reported_failure(world: World, backend: Backend, pattern: str) -> tuple[Hoo
     if _probes(world, hooks, Method.DRY_RUN, Outcome.OK):
         return None
     ready_since = _last_change(backend)
-    for name, error, moment in world.once(_failed_calls):
-        hook = next((hook for hook in hooks if hook.name == name), None)
-        if hook and re.search(pattern, error) and not (moment and ready_since and moment <= ready_since):
-            return hook, error, moment
+    for call in world.once(_failed_calls):
+        hook = next((hook for hook in hooks if hook.name == call.webhook), None)
+        if hook and re.search(pattern, call.error) and not (call.last and ready_since and call.last <= ready_since):
+            return hook, call.error, latest(call.first, ready_since)
     return None
 
 

@@ -18,6 +18,9 @@ from exporter.sources.cluster.wire import WatchRefusedError, Wire, watch_event
 log = structlog.get_logger()
 _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 30.0
+# A server that has just started answers 429 while it fills its own cache.
+_TRY_AGAIN = (410, 429)
+_PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,10 @@ class Feed:
 
     @property
     def attempted(self) -> bool:
-        if self._watching:
-            return self._ever_synced or self._error is not None or self.lists > 1
-        return not self._thread.is_alive()
+        if not self._watching:
+            return not self._thread.is_alive()
+        refused = self._error is not None and self._error.status not in _TRY_AGAIN
+        return self._ever_synced or refused or self.lists > _PATIENCE
 
     def state(self) -> FeedState:
         """The same object for as long as nothing changes."""
@@ -123,7 +127,9 @@ class Feed:
                     continue
                 retry_after = error.retry_after
                 self._fail(error)
-                if not self._watching and (failures >= 2 or error.status not in (410, 429) or retry_after > 10):
+                if not self._watching and (
+                    self.lists >= _PATIENCE or error.status not in _TRY_AGAIN or retry_after > 10
+                ):
                     self._set_health(synced=False, error=error)
                     return
             except Exception as error:

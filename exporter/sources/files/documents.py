@@ -28,7 +28,7 @@ _TERMINAL_NOISE = re.compile(
     r"^(?:(?!- )(?:[^\s\"'{#][^\n]{0,200}?[$#%>\u276f\u279c] ?|[$%>\u276f\u279c] ?)"
     r"(?:[^\n]{0,80} )?(?:kubectl|oc|k|kn|cat) [^\n]*"
     r"|[$%>\u276f] [^\n]*|(?:kubectl|oc) [^\n]*|(?:PS [^\n]{0,200}|[A-Z]:\\[^\n]{0,200})> ?"
-    r"|\S+@\S+?(?: [^\n:]{0,100})?[$#%] ?"
+    r"|\S{1,64}@\S{1,200}?(?: [^\n:]{0,100})?[$#%] ?"
     r"|[$%>]|```\w*|Warning: [^\n]*|[IWE]\d{4} \d\d:[^\n]*|No resources found[^\n]*|Cluster info dumped[^\n]*)$",
     re.M,
 )
