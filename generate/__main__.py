@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from generate import alerts, chart, dashboards, manifests, runbooks
+from generate import alerts, chart, dashboards, manifests, reference, runbooks
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATORS: list[Callable[[], dict[str, str]]] = [
     alerts.files,
     runbooks.files,
+    reference.files,
     dashboards.files,
     chart.files,
     manifests.files,
