@@ -1,0 +1,161 @@
+"""The single measurements."""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from benchmark import usage
+from benchmark.population import Population
+from tests.builder import KNATIVE_KINDS, crd
+from tests.harness.exporter import Exporter
+from tests.harness.processes import HTTP, Process, eventually, free_port
+
+INTERVAL = 5
+Figures = dict[str, float]
+
+
+def _value(exporter: Any, series: str) -> float:
+    """Parsing a whole scrape would load the machine more than the exporter does."""
+    found = re.search(b"\n" + re.escape(series.encode()) + rb" (\S+)", exporter.get("/metrics").data)
+    return float(found[1]) if found else 0
+
+
+def _findings(exporter: Any) -> float:
+    return sum(_value(exporter, f'knative_exporter_findings{{severity="{s}"}}') for s in ("critical", "warning"))
+
+
+def _wait(look: Callable[[], object], what: str) -> None:
+    def slowly() -> object:
+        time.sleep(0.2)
+        return look()
+
+    eventually(slowly, what, timeout=600)
+
+
+def warm_server(api: Any) -> None:
+    """The server fills its cache of a custom kind at the first request, and refuses lists until it has."""
+    for spec in (crd(kind)["spec"] for kind in KNATIVE_KINDS):
+        path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
+        query = "?resourceVersion=0&fieldSelector=metadata.name=none"
+        _wait(lambda url=path + query: api.request("GET", url).status == 200, path)  # type: ignore[misc]
+
+
+def baseline(kubeconfig: Path) -> Figures:
+    runs = [
+        json.loads(subprocess.check_output([sys.executable, "-m", "benchmark.baseline", kubeconfig])) for _ in "123"
+    ]
+    return {f"baseline {name}": statistics.median(run[name] for run in runs) for name in runs[0]}
+
+
+def start(folder: Path, kubeconfig: Path, findings: int, state: str) -> tuple[Any, Figures]:
+    flags = (f"--interval={INTERVAL}s", "--canary-namespace=canary", "--direct-probes=on", "--kubeconfig", kubeconfig)
+    started = time.monotonic()
+    exporter = Exporter(folder, *flags)
+    pid = exporter.popen.pid
+    figures = {f"{state} start seconds": time.monotonic() - started, f"{state} start cpu": usage.cpu_seconds(pid)}
+    if _findings(exporter) != findings or _value(exporter, "knative_exporter_stale"):
+        exporter.stop()
+        raise RuntimeError(f"the first /metrics was not complete with {findings} findings:\n{exporter.log.read_text()}")
+    return exporter, figures
+
+
+def _lists_served(api: Any) -> float:
+    text = api.request("GET", "/metrics").data.decode()
+    return sum(map(float, re.findall(r'^apiserver_request_total\{.*verb="LIST".*\} (\S+)$', text, re.M)))
+
+
+def warm(exporter: Any, api: Any, population: Population, size: int) -> Figures:
+    """CPU is that of the whole process, so watches, probes and heartbeats count."""
+    pid, lists = exporter.popen.pid, _lists_served(api)
+    before, runs = usage.cpu_seconds(pid), 4
+    time.sleep(runs * INTERVAL)
+    idle, changed = (usage.cpu_seconds(pid) - before) / runs, []
+    diagnosed = 'knative_exporter_runs_total{result="diagnosed"}'
+    for round_number in range(3):
+        _after_a_run(exporter)
+        count, before = _value(exporter, diagnosed), usage.cpu_seconds(pid)
+        population.touch(range(0, size, 100), datetime.now(UTC) - timedelta(hours=round_number + 1))
+        time.sleep(INTERVAL - 1)
+        _wait(lambda count=count: _value(exporter, diagnosed) > count, "a run")  # type: ignore[misc]
+        changed.append(usage.cpu_seconds(pid) - before)
+    # Just after a run is the worst moment for a fault to be written.
+    _after_a_run(exporter)
+    written = time.monotonic()
+    population.break_services(range(1, 2))
+    _wait(lambda: _findings(exporter), "the fault")
+    latency, run = time.monotonic() - written, _value(exporter, "knative_exporter_run_duration_seconds")
+    population.remove(range(1, 2))
+    population.touch(range(1, 2), datetime.now(UTC))
+    _wait(lambda: not _findings(exporter), "the repair")
+    return {
+        "idle cpu": idle,
+        "changed cpu": statistics.median(changed),
+        "fault seconds": latency,
+        "run seconds": run,
+        "lists": _lists_served(api) - lists,
+        "series per service": exporter.get("/metrics").data.count(b'namespace="team-') / size,
+    }
+
+
+def _after_a_run(exporter: Any) -> None:
+    name = "knative_exporter_last_run_timestamp_seconds"
+    last = _value(exporter, name)
+    _wait(lambda: _value(exporter, name) > last, "a run")
+
+
+def scrapes(exporter: Any, folder: Path) -> Figures:
+    """Beside Python's own file server, with the same bytes and the same client, in turns."""
+    port, figures = free_port(), {}
+
+    def fetch(url: str, encoding: str) -> tuple[float, bytes]:
+        started = time.perf_counter()
+        body = HTTP.request("GET", url, headers={"Accept-Encoding": encoding}, decode_content=False).data
+        return time.perf_counter() - started, body
+
+    argv = [sys.executable, "-m", "http.server", "--bind=127.0.0.1", f"--directory={folder}/scrapes", port]
+    (folder / "scrapes").mkdir(exist_ok=True)
+    with Process(argv, folder / "files.log") as files:
+        files.wait_until(lambda: HTTP.request("GET", f"http://127.0.0.1:{port}/").status == 200, "the file server")
+        for encoding in ("identity", "gzip"):
+            urls = {"scrape": f"{exporter.url}/metrics", "file": f"http://127.0.0.1:{port}/{encoding}"}
+            figures[f"{encoding} bytes"] = float(
+                (folder / "scrapes" / encoding).write_bytes(fetch(urls["scrape"], encoding)[1])
+            )
+            times = [[fetch(url, encoding)[0] for url in urls.values()] for _ in range(31)]
+            for name, column in zip(urls, zip(*times, strict=True), strict=True):
+                figures[f"{encoding} {name} seconds"] = statistics.median(column)
+    return figures
+
+
+def relist(exporter: Any, api: Any, population: Population) -> None:
+    """A server that restarts after a write no longer has the history that the watches would resume from."""
+    before = _value(exporter, "knative_exporter_lists_total")
+    api.process.stop()
+    population.touch(range(1), datetime.now(UTC))
+    api.start()
+    _wait(lambda: not _value(exporter, "knative_exporter_stale"), "recovery")
+    _after_a_run(exporter)
+    if _value(exporter, "knative_exporter_lists_total") - before < 20:
+        raise RuntimeError("the restart caused no relist")
+
+
+def churn(exporter: Any, population: Population, size: int) -> Figures:
+    """Each round, 200 Services with new names appear, break and are deleted."""
+    seen = []
+    for round_number in range(8):
+        numbers = range(size + 200 * round_number, size + 200 * (round_number + 1))
+        population.touch(numbers, datetime.now(UTC))
+        population.break_services(numbers)
+        _wait(lambda: _findings(exporter) == 200, "the faults")
+        population.remove(numbers)
+        _wait(lambda: not _findings(exporter), "the deletions")
+        seen.append((usage.memory(exporter.popen.pid), usage.threads(exporter.popen.pid)))
+    (early_memory, early_threads), (late_memory, late_threads) = seen[1], seen[-1]
+    return {"churn memory ratio": late_memory / early_memory, "churn thread ratio": late_threads / early_threads}
