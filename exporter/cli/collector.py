@@ -141,7 +141,7 @@ class Collector:
             operator=settings.control_plane,
             cap=settings.max_resource_series,
         )
-        self._bulk, self.diagnosis = Bulk(findings, resources), diagnosis
+        self._bulk, self.diagnosis = Bulk(findings, *resources), diagnosis
         self._detector_errors.update(error.failure for error in diagnosis.errors)
         _log_changes(before, diagnosis)
         return diagnosis

@@ -16,6 +16,7 @@ from exporter.model.text import printable
 
 def main(argv: Sequence[str]) -> int:
     # Imported late, so that a signal during the second this takes is already handled.
+    from exporter.cli.allocator import tune_allocator
     from exporter.cli.arguments import parse
     from exporter.cli.check import check
     from exporter.cli.inputs import take_snapshot
@@ -24,6 +25,7 @@ def main(argv: Sequence[str]) -> int:
     from exporter.cli.settings import CheckSettings, ServeSettings
     from exporter.sources.files.writer import check_destination, write_snapshot
 
+    tune_allocator()
     try:
         settings, operand = parse(argv)
         if isinstance(settings, ServeSettings):

@@ -3,6 +3,7 @@
 These are nearly all of a large cluster's series, so they are formatted directly, many times faster than the library.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,20 +12,30 @@ from exporter.model.inventory import Inventory
 from exporter.model.keys import DOMAIN_CLAIM, OPERATOR_GROUP, group_of, is_knative
 from exporter.model.resources import Resource
 from exporter.outputs.condition_reasons import bounded_reason
-from exporter.outputs.metric_catalogue import CONDITION, CONDITION_TRANSITION, GENERATION_OBSERVED
+from exporter.outputs.metric_catalogue import CONDITION, CONDITION_TRANSITION, GENERATION_OBSERVED, Metric
 
 _CONDITION_NAME = re.compile(r"[A-Za-z][\w./-]{0,62}", re.ASCII)
 _STATUSES = ("True", "False")
 
 
-def render_resources(inventory: Inventory, *, owned: bool, operator: bool, cap: int) -> tuple[bytes, int]:
-    """The text, and how many series the cap left out. Resources that are not ready are kept first."""
+class _Family:
+    """Grows one buffer: joining a list of lines would hold the text three times."""
+
+    def __init__(self, metric: Metric) -> None:
+        self._name, self.text = metric.name, io.BytesIO()
+        self._header = f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} gauge\n"
+
+    def add(self, labels: str, value: int) -> None:
+        self.text.write(f"{self._header}{self._name}{{{labels}}} {value}\n".encode(errors="replace"))
+        self._header = ""
+
+
+def render_resources(inventory: Inventory, *, owned: bool, operator: bool, cap: int) -> tuple[list[bytes], int]:
+    """Each metric's text, and how many series the cap left out. Resources that are not ready are kept first."""
     resources = [r for r in _exported(inventory, owned=owned) if operator or r.type[0] != OPERATOR_GROUP]
     if sum(1 + 2 * len(resource.status.conditions) for resource in resources) > cap:
         resources.sort(key=lambda resource: (resource.settled, resource.key))
-    states: list[str] = []
-    times: list[str] = []
-    observed: list[str] = []
+    states, times, observed = _Family(CONDITION), _Family(CONDITION_TRANSITION), _Family(GENERATION_OBSERVED)
     room, dropped = cap, 0
     for resource in resources:
         conditions = {c.type: c for c in resource.status.conditions if _is_condition_name(c.type)}
@@ -37,20 +48,14 @@ def render_resources(inventory: Inventory, *, owned: bool, operator: bool, cap: 
             f'group="{_quoted(resource.type[0])}",kind="{_quoted(resource.kind)}",'
             f'namespace="{_quoted(resource.namespace)}",name="{_quoted(resource.name)}"'
         )
-        observed.append(f"{GENERATION_OBSERVED.name}{{{labels}}} {0 if resource.stalled else 1}\n")
+        observed.add(labels, 0 if resource.stalled else 1)
         for name, condition in conditions.items():
             status = condition.status if condition.status in _STATUSES else "Unknown"
             reason = bounded_reason(condition.reason)
-            states.append(f'{CONDITION.name}{{{labels},condition="{name}",status="{status}",reason="{reason}"}} 1\n')
+            states.add(f'{labels},condition="{name}",status="{status}",reason="{reason}"', 1)
             if moment := condition.last_transition_time:
-                times.append(f'{CONDITION_TRANSITION.name}{{{labels},condition="{name}"}} {moment.timestamp():.0f}\n')
-    families = ((CONDITION, states), (CONDITION_TRANSITION, times), (GENERATION_OBSERVED, observed))
-    parts = [
-        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} gauge\n{''.join(lines)}".encode(errors="replace")
-        for metric, lines in families
-        if lines
-    ]
-    return b"".join(parts), dropped
+                times.add(f'{labels},condition="{name}"', round(moment.timestamp()))
+    return [family.text.getvalue() for family in (states, times, observed)], dropped
 
 
 def _exported(inventory: Inventory, *, owned: bool) -> Iterator[Resource]:

@@ -175,8 +175,10 @@ class Feed:
                 key = self._adopt(record)
                 if self._keep(record):
                     # Sharing what has not changed keeps a relist from doubling the memory.
-                    known = self._records.get(key)
-                    fresh[key] = known if known == record else record
+                    if (known := self._records.get(key)) and known == record:
+                        fresh[known.key] = known
+                    else:
+                        fresh[key] = record
             self.loaded = len(fresh)
             if not (token := meta.continue_token):
                 with self._lock:

@@ -1,0 +1,21 @@
+"""Tunes memory management for many threads that decode large replies into long-lived records."""
+
+import contextlib
+import ctypes
+import gc
+
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_LARGE_BUFFER = 256 << 10
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+
+def tune_allocator() -> None:
+    """Call it after the imports and before any thread starts."""
+    # Only glibc has these. Left alone, it gives each thread a heap that keeps the largest page it ever held.
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
+    # Modules never become garbage, and records form no cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
