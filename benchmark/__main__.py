@@ -101,7 +101,7 @@ def main() -> int:
     header = ("Measure", "Exporter", "Compared with", "Result", "At most", "Met")
     print(table(header, [(*line[:-1], "yes" if line[-1] else "NO") for line in lines]))
     print(f"The baseline read {large['baseline json'] / usage.MIB:.0f} MiB of JSON. A scrape is", end=" ")
-    print(f"{large['identity bytes'] / usage.MIB:.1f} MiB, or {large['gzip bytes'] / usage.MIB:.1f} MiB with gzip.")
+    print(f"{large['identity bytes'] / usage.MIB:.1f} MiB, or {large['gzip bytes'] / usage.MIB:.2f} MiB with gzip.")
     return 0 if all(line[-1] for line in lines) else 1
 
 

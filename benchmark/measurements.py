@@ -18,6 +18,7 @@ from tests.harness.exporter import Exporter
 from tests.harness.processes import HTTP, Process, eventually, free_port
 
 INTERVAL = 5
+_LAST_RUN = "knative_exporter_last_run_timestamp_seconds"
 Figures = dict[str, float]
 
 
@@ -87,10 +88,11 @@ def warm(exporter: Any, api: Any, population: Population, size: int) -> Figures:
         changed.append(usage.cpu_seconds(pid) - before)
     # Just after a run is the worst moment for a fault to be written.
     _after_a_run(exporter)
-    written = time.monotonic()
+    written = time.time()
     population.break_services(range(1, 2))
     _wait(lambda: _findings(exporter), "the fault")
-    latency, run = time.monotonic() - written, _value(exporter, "knative_exporter_run_duration_seconds")
+    # The run's own time of publishing, since polling a large scrape adds tenths of a second.
+    latency, run = _value(exporter, _LAST_RUN) - written, _value(exporter, "knative_exporter_run_duration_seconds")
     population.remove(range(1, 2))
     population.touch(range(1, 2), datetime.now(UTC))
     _wait(lambda: not _findings(exporter), "the repair")
@@ -105,9 +107,8 @@ def warm(exporter: Any, api: Any, population: Population, size: int) -> Figures:
 
 
 def _after_a_run(exporter: Any) -> None:
-    name = "knative_exporter_last_run_timestamp_seconds"
-    last = _value(exporter, name)
-    _wait(lambda: _value(exporter, name) > last, "a run")
+    last = _value(exporter, _LAST_RUN)
+    _wait(lambda: _value(exporter, _LAST_RUN) > last, "a run")
 
 
 def scrapes(exporter: Any, folder: Path) -> Figures:
@@ -149,7 +150,7 @@ def relist(exporter: Any, api: Any, population: Population) -> None:
 def churn(exporter: Any, population: Population, size: int) -> Figures:
     """Each round, 200 Services with new names appear, break and are deleted."""
     seen = []
-    for round_number in range(8):
+    for round_number in range(12):
         numbers = range(size + 200 * round_number, size + 200 * (round_number + 1))
         population.touch(numbers, datetime.now(UTC))
         population.break_services(numbers)
@@ -157,5 +158,6 @@ def churn(exporter: Any, population: Population, size: int) -> Figures:
         population.remove(numbers)
         _wait(lambda: not _findings(exporter), "the deletions")
         seen.append((usage.memory(exporter.popen.pid), usage.threads(exporter.popen.pid)))
+    print(f"MiB and threads after each round: {[(round(mib), n) for mib, n in seen]}", file=sys.stderr)
     (early_memory, early_threads), (late_memory, late_threads) = seen[1], seen[-1]
     return {"churn memory ratio": late_memory / early_memory, "churn thread ratio": late_threads / early_threads}
