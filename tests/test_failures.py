@@ -1,5 +1,6 @@
 """Each failure id fires on its fault, alone, and not on its look-alike."""
 
+import gc
 import re
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from exporter.diagnosis.catalogue import FAILURES
 from exporter.diagnosis.definition import VARIABLE
 from exporter.diagnosis.precedence import ORDER
+from exporter.diagnosis.world import World
+from exporter.model.inventory import Inventory
 from tests.builder import Cluster
 from tests.diagnosing import Observer, ids
 from tests.harness.processes import SHARED
@@ -39,6 +42,20 @@ def test_the_fault_gives_its_finding_and_no_other(failure):
 def test_the_look_alike_does_not(failure):
     scenario = SCENARIOS[failure]
     assert ids(everything(broken(scenario.look_alike))) == list(scenario.instead)
+
+
+def test_no_diagnosis_leaves_its_snapshot_to_the_garbage_collector():
+    clusters = [broken(scenario.fault) for scenario in SCENARIOS.values()]
+    gc.collect()
+    gc.disable()
+    try:
+        for cluster in clusters:
+            everything(cluster)
+        left = [type(found) for found in gc.get_objects() if isinstance(found, World | Inventory)]
+    finally:
+        gc.enable()
+    gc.collect()
+    assert left == [type(found) for found in gc.get_objects() if isinstance(found, World | Inventory)]
 
 
 @pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)

@@ -6,7 +6,6 @@ import gc
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LARGE_BUFFER = 256 << 10
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 def tune_allocator() -> None:
@@ -16,6 +15,5 @@ def tune_allocator() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
-    # Modules never become garbage, and records form no cycles, so frequent collections would find nothing.
+    # Modules never become garbage, so no collection need visit them.
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -45,11 +46,16 @@ def diagnose(
     policy: Policy,
     failures: Iterable[Failure] = FAILURES.values(),
 ) -> Diagnosis:
-    world = World(snapshot, policy, now)
+    with closing(World(snapshot, policy, now)) as world:
+        return _diagnose(world, memory, failures)
+
+
+def _diagnose(world: World, memory: Memory, failures: Iterable[Failure]) -> Diagnosis:
+    policy = world.policy
     standings, errors = gather(world, memory, failures)
     parents = fold(standings, memory)
     _note_releases(world, parents)
-    gaps = unchecked(snapshot, policy.releases)
+    gaps = unchecked(world.snapshot, policy.releases)
     gaps |= {Gap(f"the {e.failure} detector", f"it raised {type(e.error).__name__}, a bug", True) for e in errors}
     muted = {key for key in {k for s in standings for k in (s.owner, s.subject)} if is_ignored(world, key, gaps)}
 

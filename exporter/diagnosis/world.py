@@ -57,6 +57,10 @@ class World:
         result: T = self._computed[compute]
         return result
 
+    def close(self) -> None:
+        """Shared results point back here. That cycle would keep an old snapshot until the next full collection."""
+        self._computed.clear()
+
     def resource(self, key: Key | None) -> Resource | None:
         return self.inventory.get(key, Resource)
 
