@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark import usage
+from benchmark.baseline import KINDS
 from benchmark.population import Population
 from tests.builder import KNATIVE_KINDS, crd
 from tests.harness.exporter import Exporter
@@ -137,14 +138,17 @@ def scrapes(exporter: Any, folder: Path) -> Figures:
 
 def relist(exporter: Any, api: Any, population: Population) -> None:
     """A server that restarts after a write no longer has the history that the watches would resume from."""
-    before = _value(exporter, "knative_exporter_lists_total")
+    sources = ["deployments.apps", *(f"{plural}.{group}" for group, _, plural in KINDS)]
+    durations = [f'knative_exporter_source_duration_seconds{{source="{source}"}}' for source in sources]
+    before = {series: _value(exporter, series) for series in durations}
     api.process.stop()
     population.touch(range(1), datetime.now(UTC))
     api.start()
+    # A source's duration changes only when a whole list has come.
+    for series, seconds in before.items():
+        _wait(lambda name=series, old=seconds: _value(exporter, name) != old, series)  # type: ignore[misc]
     _wait(lambda: not _value(exporter, "knative_exporter_stale"), "recovery")
     _after_a_run(exporter)
-    if _value(exporter, "knative_exporter_lists_total") - before < 20:
-        raise RuntimeError("the restart caused no relist")
 
 
 def churn(exporter: Any, population: Population, size: int) -> Figures:
