@@ -15,7 +15,7 @@ from tests.harness.live import LiveKnative
 
 
 def measure(size: int, *, with_churn: bool) -> Figures:
-    with tempfile.TemporaryDirectory() as name, LiveKnative(name) as knative:
+    with tempfile.TemporaryDirectory() as name, LiveKnative(name, *measurements.audit_flags(Path(name))) as knative:
         folder, api = Path(name), knative.api
         population, kubeconfig = Population(api), api.kubeconfig()
         print(f"{size} Services: loading", file=sys.stderr)

@@ -14,6 +14,7 @@ from typing import Any
 from benchmark import usage
 from benchmark.baseline import KINDS
 from benchmark.population import Population
+from exporter.sources.cluster.feed import Timeouts
 from tests.builder import KNATIVE_KINDS, crd
 from tests.harness.exporter import Exporter
 from tests.harness.processes import HTTP, Process, eventually, free_port
@@ -68,15 +69,25 @@ def start(folder: Path, kubeconfig: Path, findings: int, state: str) -> tuple[An
     return exporter, figures
 
 
-def _lists_served(api: Any) -> float:
-    text = api.request("GET", "/metrics").data.decode()
-    return sum(map(float, re.findall(r'^apiserver_request_total\{.*verb="LIST".*\} (\S+)$', text, re.M)))
+def audit_flags(folder: Path) -> tuple[str, ...]:
+    """The server also lists for itself, and only its audit log says who asked."""
+    rule = {"level": "Metadata", "verbs": ["list"], "omitStages": ["RequestReceived"]}
+    (folder / "audit.json").write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}))
+    return f"--audit-policy-file={folder}/audit.json", f"--audit-log-path={folder}/audit.log"
+
+
+def _lists_served(api: Any) -> int:
+    count: int = (api.folder / "audit.log").read_text().count('"userAgent":"knative-exporter/')
+    if not count:
+        raise RuntimeError("the audit log lacks even the exporter's first lists")
+    return count
 
 
 def warm(exporter: Any, api: Any, population: Population, size: int) -> Figures:
     """CPU is that of the whole process, so watches, probes and heartbeats count."""
     pid, lists = exporter.popen.pid, _lists_served(api)
-    before, runs = usage.cpu_seconds(pid), 4
+    # Long enough for every watch to end and be resumed.
+    before, runs = usage.cpu_seconds(pid), round(Timeouts().watch / INTERVAL)
     time.sleep(runs * INTERVAL)
     idle, changed = (usage.cpu_seconds(pid) - before) / runs, []
     diagnosed = 'knative_exporter_runs_total{result="diagnosed"}'
