@@ -195,9 +195,9 @@ VALUES = (
     Value("replicas", 1, {"type": "integer", "minimum": 0}, "Each does all the work; the rules merge their series."),
     Value(
         "resources",
-        {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
+        {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}},
         _closed({"requests": _OBJECT, "limits": _OBJECT}),
-        "The container's requests and limits.",
+        "Sized for 10,000 Services: see docs/performance.md.",
     ),
     Value("service.annotations", {}, _STRINGS, "Annotations of the Service."),
     Value(

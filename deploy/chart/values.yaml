@@ -138,8 +138,8 @@ podDisruptionBudget:
 # Each does all the work; the rules merge their series.
 replicas: 1
 
-# The container's requests and limits.
-resources: {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
+# Sized for 10,000 Services: see docs/performance.md.
+resources: {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}}
 
 service:
   # Annotations of the Service.

@@ -67,7 +67,7 @@ spec:
             memory: 512Mi
           requests:
             cpu: 50m
-            memory: 128Mi
+            memory: 256Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
