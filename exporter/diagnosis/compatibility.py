@@ -33,4 +33,4 @@ def compatibility(component: Component, server: Version | None, releases: Releas
     refused_suffix = server == enforced and server.prerelease and version.series < _FIRST_TO_ACCEPT_VENDOR_SUFFIXES
     starts = enforced is not None and server >= enforced and not refused_suffix
     # Kourier's gateway is Envoy, which checks nothing.
-    return Compatibility(minimum, enforced, server >= minimum, starts or component.role.endswith("gateway"))
+    return Compatibility(minimum, enforced, server >= minimum, starts or component.is_gateway)

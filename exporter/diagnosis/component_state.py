@@ -98,8 +98,7 @@ class ComponentState:
             moments += [crash.log.fatal_at if crash.hidden else None, ended.started_at if ended else None]
         for unready in [pod] if pod else self.component.pods:
             if not unready.ready:
-                condition = unready.condition("Ready")
-                moments.append((condition.last_transition_time if condition else None) or unready.created)
+                moments.append(unready.readiness_changed or unready.created)
         return earliest(*moments)
 
     def claim(self, evidence: str, pod: Pod | None = None, **details: Any) -> Claim:

@@ -8,6 +8,7 @@ from exporter.model import keys
 from exporter.model.components import Component
 from exporter.model.keys import Key
 from exporter.model.resources import Resource
+from exporter.model.webhooks import FAILED_WEBHOOK_CALL
 
 BROKER_CONTROLLERS = {
     "MTChannelBasedBroker": "mt-broker-controller",
@@ -16,7 +17,6 @@ BROKER_CONTROLLERS = {
     "RabbitMQBroker": "rabbitmq-broker-controller",
 }
 AUTOSCALERS = {"kpa.autoscaling.knative.dev": "autoscaler", "hpa.autoscaling.knative.dev": "autoscaler-hpa"}
-FAILED_WEBHOOK_CALL = re.compile(r'failed calling (?:admission )?webhook "([^"]+)"')
 _BROKER_DATA_PLANES = {
     "MTChannelBasedBroker": ("mt-broker-ingress", "mt-broker-filter"),
     "Kafka": ("kafka-broker-receiver", "kafka-broker-dispatcher"),
@@ -98,7 +98,7 @@ def _controllers(world: World, kind: keys.Kind, class_name: str) -> tuple[Key, .
     if group == keys.OPERATOR_GROUP:
         return tuple(c.key for c in world.topology.components if c.product == "operator" and "webhook" not in c.role)
     if kind == keys.INGRESS:
-        own = tuple(c.key for c in ingress_providers(world, class_name) if not is_gateway(c))
+        own = tuple(c.key for c in ingress_providers(world, class_name) if not c.is_gateway)
     elif kind in (keys.POD_AUTOSCALER, keys.METRIC):
         own = components(world, "serving", AUTOSCALERS.get(class_name, "autoscaler"))
     elif group in keys.SERVING_GROUPS:
@@ -112,10 +112,6 @@ def _controllers(world: World, kind: keys.Kind, class_name: str) -> tuple[Key, .
     else:
         own = components(world, "eventing", "eventing-controller")
     return own + webhooks(world, group)
-
-
-def is_gateway(component: Component) -> bool:
-    return component.role.endswith("gateway")
 
 
 def upstream(world: World, resource: Resource) -> Iterator[Key]:

@@ -26,9 +26,8 @@ def plan_upgrade(snapshot: Snapshot, target: Version, releases: Releases) -> Pre
         raise InputError(
             f"--target-version: Knative {goal} is not in the table of releases; add it with --releases-file"
         )
-    installs = snapshot.topology.installs
-    products = [install for install in installs if install.product != "operator"]
-    operator = next((i.version.series for i in installs if i.product == "operator" and i.version), None)
+    products = [install for install in snapshot.topology.installs if install.product != "operator"]
+    operator = version.series if (version := snapshot.topology.operator_version) else None
     blockers, unknowns = [], []
     if server is None:
         unknowns.append("The Kubernetes version is unknown.")

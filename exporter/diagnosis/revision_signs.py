@@ -65,8 +65,7 @@ def pod_signs(world: World, pod: Pod) -> list[Sign]:
     if signs or pod.ready:
         return signs
     if pod.status.container_statuses and all(status.state.running for status in pod.status.container_statuses):
-        ready = pod.condition("Ready")
-        return [Sign(Stage.READINESS, "", (ready.last_transition_time if ready else None) or pod.created, pod=pod)]
+        return [Sign(Stage.READINESS, "", pod.readiness_changed or pod.created, pod=pod)]
     if not any(status.state.running or status.last_exit for status in pod.statuses):
         for event in reversed(world.events_of(pod)):
             if event.reason == "FailedMount" and world.within(event.last_timestamp, _MOUNT_RETRY):

@@ -55,6 +55,10 @@ class Component:
         label = self.workload.labels.get(_PROVIDER_LABEL, "").removeprefix("net-")
         return label or next((provider for provider in _PROVIDERS if provider in self.workload.name), "")
 
+    @property
+    def is_gateway(self) -> bool:
+        return self.role.endswith("gateway")
+
     def own_containers(self) -> Iterator[tuple[Pod, ContainerStatus]]:
         """The containers whose logs may be read."""
         for pod in self.pods:

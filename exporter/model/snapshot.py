@@ -1,6 +1,6 @@
 """Everything that one diagnosis reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -59,6 +59,14 @@ class Topology:
     @cached_property
     def hooks(self) -> list[Hook]:
         return [hook for backend in self.backends for hook in backend.hooks]
+
+    @property
+    def operator_version(self) -> Version | None:
+        return next((i.version for i in self.installs if i.product == "operator" and i.version), None)
+
+    def own_containers(self) -> Iterator[tuple[Pod, ContainerStatus]]:
+        for component in self.components:
+            yield from component.own_containers()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Knative's admission and conversion webhooks, grouped by the Service that answers them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from exporter.model.keys import Key
 from exporter.model.meta import Record
 
 CORE_WEBHOOK_ROLES = ("webhook", "eventing-webhook")
+FAILED_WEBHOOK_CALL = re.compile(r'failed calling (?:admission )?webhook "([^"]+)"')
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Records of pods and of what runs them."""
 
 import re
+from datetime import datetime
 
 from msgspec import field
 
@@ -92,10 +93,6 @@ class ContainerStatus(Slim):
     last_state: State = State()
 
     @property
-    def waiting_reason(self) -> str:
-        return self.state.waiting.reason if self.state.waiting else ""
-
-    @property
     def last_exit(self) -> Terminated | None:
         return self.state.terminated or self.last_state.terminated
 
@@ -128,6 +125,11 @@ class Pod(Record):
         if condition := self.condition("Ready"):
             return condition.status == "True"
         return bool(self.status.container_statuses) and all(s.ready for s in self.status.container_statuses)
+
+    @property
+    def readiness_changed(self) -> datetime | None:
+        condition = self.condition("Ready")
+        return condition.last_transition_time if condition else None
 
     @property
     def statuses(self) -> tuple[ContainerStatus, ...]:

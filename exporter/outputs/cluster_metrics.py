@@ -75,9 +75,8 @@ def add_versions(samples: Samples, snapshot: Snapshot, releases: Releases) -> No
             samples.add(m.KUBERNETES_MINIMUM, 1, *names, str(fit.minimum), str(fit.enforced or "malformed"))
             samples.add(m.COMPATIBLE, fit.supported, *names)
             samples.add(m.WILL_START, fit.starts, *names)
-    installs = snapshot.topology.installs
-    operator = next((i.version for i in installs if i.product == "operator" and i.version), None)
-    for install in installs:
+    operator = snapshot.topology.operator_version
+    for install in snapshot.topology.installs:
         names, spec = (install.namespace, install.product), install.resource.spec if install.resource else None
         wanted = spec.version if spec else ""
         samples.add(m.INSTALL_VERSION, 1, *names, str(install.version or "unknown"), identifier(wanted, 32))

@@ -13,13 +13,13 @@ from exporter.model.meta import Record
 from exporter.model.probes import Method, Outcome, Probe
 from exporter.model.snapshot import Topology
 from exporter.model.text import shorten
-from exporter.model.webhooks import Hook
+from exporter.model.webhooks import FAILED_WEBHOOK_CALL, Hook
 from exporter.sources.cluster.client import MIB, ApiError, Client
 
 NAME = "knative-exporter-canary"
 # Two webhooks in a row may each take their 10 s.
 TIMEOUT = 25.0
-_FAILED_CALL = re.compile(r'failed calling (?:admission )?webhook "([^"]+)":? ?(?:failed to call webhook: )?(.*)')
+_FAILED_CALL = re.compile(FAILED_WEBHOOK_CALL.pattern + r":? ?(?:failed to call webhook: )?(.*)")
 _DENIED = re.compile(r'admission webhook "([^"]+)" denied the request')
 
 

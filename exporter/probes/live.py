@@ -52,8 +52,7 @@ class LiveCluster:
             # More containers than can be read at once take several rounds.
             idle = all(prober.tasks.idle for prober in (self._logs, self._webhooks) if prober)
             snapshot = self.snapshot()
-            components = snapshot.topology.components
-            if any(snapshot.awaits_logs(*pair) for component in components for pair in component.own_containers()):
+            if any(snapshot.awaits_logs(*pair) for pair in snapshot.topology.own_containers()):
                 self.read_logs()
             elif idle:
                 return

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import components
 from exporter.diagnosis.failures.autoscaling import idle_autoscalers
+from exporter.diagnosis.failures.commands import WEBHOOK_CONFIGURATIONS
 from exporter.diagnosis.world import World
 from exporter.model import keys
 from exporter.model.admission import Webhook
@@ -34,7 +35,7 @@ WEBHOOK_NOT_CALLED = Failure(
     remedy="Take the plugin out of the API server's --disable-admission-plugins, or add it to an explicit list of "
     "plugins, then deploy a new Revision of each stuck Service.",
     command="kubectl -n kube-system get pods -l component=kube-apiserver -o jsonpath='{..command}'",
-    diagnosis=("kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",),
+    diagnosis=(WEBHOOK_CONFIGURATIONS,),
 )
 
 

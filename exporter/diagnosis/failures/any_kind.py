@@ -2,6 +2,7 @@
 
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import controllers, upstream
+from exporter.diagnosis.failures.commands import DESCRIBE, WARNINGS
 from exporter.diagnosis.populations import JUDGED_ELSEWHERE, deleted_resources, resources
 from exporter.diagnosis.revision_signs import Stage
 from exporter.diagnosis.revision_state import DEFAULT_PROGRESS_DEADLINE, RevisionState, revisions
@@ -12,9 +13,6 @@ from exporter.model.keys import Key
 from exporter.model.meta import latest
 from exporter.model.resources import Resource
 from exporter.model.text import listing, sentence, shorten
-
-_DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
-_WARNINGS = "kubectl -n $NAMESPACE get events --field-selector type=Warning"
 
 
 def _scope(resource: Resource) -> Scope:
@@ -33,7 +31,7 @@ DELETION_STUCK = Failure(
     caution="Removing a finalizer skips the clean-up, and can leave routes, topics or cluster-wide objects behind.",
     command="""kubectl -n $NAMESPACE patch $HELD --type merge -p '{"metadata":{"finalizers":null}}'""",
     variables={"HELD": "the object that the alert names, such as `route.serving.knative.dev/api`"},
-    diagnosis=(_DESCRIBE, _WARNINGS),
+    diagnosis=(DESCRIBE, WARNINGS),
 )
 
 
@@ -76,8 +74,8 @@ RESOURCE_NOT_RECONCILED = Failure(
     "nothing.",
     impact="The resource, or the latest change to it, has no effect.",
     remedy="Check that the controller for this kind is installed and holds its lease, and read its log.",
-    command=_DESCRIBE,
-    diagnosis=(_WARNINGS, "kubectl get leases -A"),
+    command=DESCRIBE,
+    diagnosis=(WARNINGS, "kubectl get leases -A"),
 )
 
 
@@ -112,8 +110,8 @@ RESOURCE_NOT_READY = Failure(
     impact="The resource does not work, or not in its latest form. Critical for a Revision that was taking traffic.",
     remedy="Start from the quoted message. If the pods and Events are gone, deploy a new Revision to see the "
     "cause again.",
-    command=_DESCRIBE,
-    diagnosis=(_WARNINGS,),
+    command=DESCRIBE,
+    diagnosis=(WARNINGS,),
 )
 
 
@@ -171,9 +169,8 @@ def _revision_not_ready(state: RevisionState, world: World) -> Claim | None:
     slow = (pods_unseen or resolving) and not revision.failed and not revision.stalled and active is None
     unready_since = revision.created if revision.failed else revision.unready_since
     # With its pod ready at last, the Revision needs a moment to follow, however long the start took.
-    readiness = (pod.condition("Ready") for pod in state.pods)
+    pod_ready_at = latest(*(pod.readiness_changed for pod in state.pods))
     autoscaler = world.resource(Key(*keys.POD_AUTOSCALER, revision.namespace, revision.name))
-    pod_ready_at = latest(*(condition.last_transition_time for condition in readiness if condition))
     return state.claim(
         f"it is not ready, and the cause is unknown. Knative says: {shorten(said, 400)}",
         since=active.last_transition_time if active else latest(unready_since, pod_ready_at),

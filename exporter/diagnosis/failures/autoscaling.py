@@ -2,6 +2,7 @@
 
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import AUTOSCALERS, components, controllers
+from exporter.diagnosis.failures.commands import EDIT
 from exporter.diagnosis.revision_state import RevisionState
 from exporter.diagnosis.world import World
 from exporter.model import keys
@@ -41,7 +42,7 @@ AUTOSCALER_CLASS_UNSERVED = Failure(
     "leave out.",
     impact="The Revision never becomes ready, although its pod may run.",
     remedy="Correct the autoscaling.knative.dev/class annotation, or have the autoscaler for that class installed.",
-    command="kubectl -n $NAMESPACE edit $RESOURCE",
+    command=EDIT,
     diagnosis=(_AUTOSCALERS,),
 )
 

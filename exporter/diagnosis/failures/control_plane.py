@@ -8,7 +8,8 @@ from typing import Any
 
 from exporter.diagnosis.component_state import ComponentState, component_states
 from exporter.diagnosis.definition import Claim, Failure
-from exporter.diagnosis.dependencies import ingress_providers, is_gateway, webhooks_named_in
+from exporter.diagnosis.dependencies import ingress_providers, webhooks_named_in
+from exporter.diagnosis.failures.commands import DESCRIBE, EDIT, LOGS, PODS, WARNINGS
 from exporter.diagnosis.revision_signs import Stage, pod_signs, pull_error
 from exporter.diagnosis.world import World
 from exporter.model import keys
@@ -20,10 +21,7 @@ from exporter.model.meta import Record, latest
 from exporter.model.text import sentence, shorten
 from exporter.model.workloads import MESH_SIDECARS
 
-_DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
-_PODS = "kubectl -n $NAMESPACE get pods -o wide"
-_LOGS = "kubectl -n $NAMESPACE logs $RESOURCE --all-containers --tail=50"
-_LOOK = (_PODS, _LOGS + " --previous")
+_LOOK = (PODS, LOGS + " --previous")
 _IMPACT = "What the component serves or reconciles has stopped. A warning while another replica still serves."
 _PROBE_MEMORY = timedelta(minutes=30)
 _FORBIDDEN = re.compile(r'is forbidden: User \\?"([^"\\]+)\\?" cannot')
@@ -65,9 +63,9 @@ def _peers_needed(state: ComponentState, world: World) -> tuple[Key, ...]:
     if component.role == "activator":
         homes = [install for install in world.topology.installs if component in install.components]
         return tuple(install.component_key("autoscaler") for install in homes)
-    if is_gateway(component):
+    if component.is_gateway:
         peers = ingress_providers(world, f"{component.ingress_provider}.ingress.networking.knative.dev")
-        return tuple(peer.key for peer in peers if not is_gateway(peer))
+        return tuple(peer.key for peer in peers if not peer.is_gateway)
     return ()
 
 
@@ -84,7 +82,7 @@ ACTIVATOR_CANNOT_REACH_AUTOSCALER = Failure(
     remedy="Allow traffic from the activator to the autoscaler on port 8080. With a mesh, give both a sidecar or make "
     "mTLS permissive in this namespace. If the log shows a failed lookup, repair cluster DNS.",
     command="kubectl -n $NAMESPACE get networkpolicies,services,endpointslices",
-    diagnosis=(_PODS, _LOGS),
+    diagnosis=(PODS, LOGS),
 )
 
 
@@ -129,7 +127,7 @@ COMPONENT_IMAGE_PULL_FAILED = Failure(
     remedy="Correct the image or mirror it where the nodes can pull it. Under the operator, change spec.registry.",
     command="kubectl -n $NAMESPACE describe pod $POD",
     variables={"POD": "the failing pod"},
-    diagnosis=(_PODS,),
+    diagnosis=(PODS,),
 )
 
 
@@ -153,8 +151,8 @@ COMPONENT_OUT_OF_MEMORY = Failure(
     "too low.",
     impact=_IMPACT,
     remedy="Raise the memory limit. Under the operator, set it in spec.workloads, or the change is undone.",
-    command="kubectl -n $NAMESPACE edit $RESOURCE",
-    diagnosis=(_PODS, _DESCRIBE),
+    command=EDIT,
+    diagnosis=(PODS, DESCRIBE),
 )
 
 
@@ -252,8 +250,8 @@ COMPONENT_CRASHING = Failure(
     "own. The finding ends after ten minutes without a crash, or at a good start after a failed one.",
     impact=_IMPACT,
     remedy="Read the last lines before the crash, and undo the latest change to the component or its configuration.",
-    command=_LOGS + " --previous",
-    diagnosis=(_PODS, _DESCRIBE),
+    command=LOGS + " --previous",
+    diagnosis=(PODS, DESCRIBE),
 )
 
 
@@ -272,7 +270,7 @@ def _component_crashing(state: ComponentState, world: World) -> Claim | None:
         faded=not fatal,
         waiting=state.awaits_logs,
         needs=() if fatal else _peers_needed(state, world),
-        command=_LOGS if crash.hidden else "",
+        command=LOGS if crash.hidden else "",
     )
 
 
@@ -285,8 +283,8 @@ COMPONENT_UNAVAILABLE = Failure(
     meaning="It is scaled to zero, was deleted, or its pods cannot be created, be scheduled or become ready.",
     impact="What the component serves or reconciles has stopped.",
     remedy="Remove what keeps its pods from running; the evidence names it where the cluster says.",
-    command=_DESCRIBE,
-    diagnosis=(_PODS, "kubectl -n $NAMESPACE get events --field-selector type=Warning"),
+    command=DESCRIBE,
+    diagnosis=(PODS, WARNINGS),
 )
 
 

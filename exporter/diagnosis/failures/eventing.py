@@ -4,6 +4,7 @@ import re
 
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import BROKER_CONTROLLERS, webhooks
+from exporter.diagnosis.failures.commands import DESCRIBE, WARNINGS
 from exporter.diagnosis.populations import complaint, resources
 from exporter.diagnosis.world import World
 from exporter.model import keys
@@ -12,9 +13,7 @@ from exporter.model.keys import Key
 from exporter.model.resources import Resource
 from exporter.model.text import sentence, shorten
 
-_DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
 _BROKERS = "kubectl -n $NAMESPACE get brokers.eventing.knative.dev,triggers.eventing.knative.dev"
-_WARNINGS = "kubectl -n $NAMESPACE get events --field-selector type=Warning"
 _REFERRER = {
     "REFERRER": "a resource that refers to it; `knative-exporter check` lists them as affected",
     "REFERRER_NAMESPACE": "that resource's namespace",
@@ -54,7 +53,7 @@ BROKER_MISSING = Failure(
     impact=_UNDELIVERED,
     remedy="Create the Broker, or correct spec.broker of the Triggers.",
     command=_BROKERS,
-    diagnosis=(_WARNINGS,),
+    diagnosis=(WARNINGS,),
 )
 
 
@@ -75,7 +74,7 @@ CHANNEL_MISSING = Failure(
     impact=_UNDELIVERED,
     remedy="Create the channel, or recreate the Subscription with the right spec.channel.",
     command="kubectl -n $NAMESPACE get subscriptions.messaging.knative.dev,channels.messaging.knative.dev",
-    diagnosis=(_WARNINGS,),
+    diagnosis=(WARNINGS,),
 )
 
 
@@ -102,7 +101,7 @@ DESTINATION_MISSING = Failure(
     remedy="Create the destination, or correct the reference: its apiVersion, kind, namespace and name.",
     command=_EDIT_REFERRER,
     variables=_REFERRER,
-    diagnosis=(_WARNINGS,),
+    diagnosis=(WARNINGS,),
 )
 
 
@@ -137,7 +136,7 @@ BROKER_CLASS_UNSERVED = Failure(
     remedy="Have the implementation installed, or recreate the Broker with an eventing.knative.dev/broker.class "
     "that is.",
     command="kubectl get deployments -A -l app.kubernetes.io/name=knative-eventing",
-    diagnosis=(_DESCRIBE,),
+    diagnosis=(DESCRIBE,),
 )
 
 
@@ -173,7 +172,7 @@ BROKER_CONFIG_INVALID = Failure(
     meaning="The ConfigMap in spec.config does not exist, is not valid, or names a channel kind that is not installed.",
     impact="The Broker is not ready, and neither are its Triggers.",
     remedy="Create or correct the ConfigMap that spec.config names, or install the channel implementation.",
-    command=_DESCRIBE,
+    command=DESCRIBE,
     diagnosis=(_BROKERS,),
 )
 
@@ -199,8 +198,8 @@ KAFKA_UNREACHABLE = Failure(
     "mismatch.",
     impact=_UNDELIVERED,
     remedy="Check that Kafka is up, then correct the bootstrap servers or the authentication Secret.",
-    command=_DESCRIBE,
-    diagnosis=(_WARNINGS,),
+    command=DESCRIBE,
+    diagnosis=(WARNINGS,),
 )
 
 
@@ -227,7 +226,7 @@ SOURCE_FORBIDDEN = Failure(
     remedy="Bind a role with those rights to the ServiceAccount, or correct spec.resources.",
     command="kubectl -n $NAMESPACE auth can-i --list --as $ACCOUNT",
     variables={"ACCOUNT": "the account that the alert names"},
-    diagnosis=(_DESCRIBE,),
+    diagnosis=(DESCRIBE,),
 )
 
 

@@ -3,6 +3,7 @@
 import re
 
 from exporter.diagnosis.definition import Claim, Failure
+from exporter.diagnosis.failures.commands import EDIT, WARNINGS
 from exporter.diagnosis.revision_signs import QUEUE_PROXY, Sign, Stage, pull_error
 from exporter.diagnosis.revision_state import RevisionState, revisions
 from exporter.diagnosis.world import World
@@ -16,11 +17,10 @@ REVISION_IMPACT = (
 )
 REVISION_DIAGNOSIS = (
     "kubectl -n $NAMESPACE get revisions.serving.knative.dev,deployments,pods",
-    "kubectl -n $NAMESPACE get events --field-selector type=Warning",
+    WARNINGS,
 )
 REVISION_VARIABLE = {"REVISION": "the failing Revision"}
 DESCRIBE_REVISION = "kubectl -n $NAMESPACE describe revisions.serving.knative.dev $REVISION"
-EDIT = "kubectl -n $NAMESPACE edit $RESOURCE"
 _IMAGE = re.compile(r'image (?:tag |reference )?\\?"([^"\\]+)')
 _FETCH_PREFIX = re.compile(r'^Unable to fetch image "[^"]*": (?:failed to resolve image to digest: )?')
 _QUOTED_OR_URL = re.compile(r'"[^"]*"|https?://\S+')

@@ -6,6 +6,7 @@ from datetime import timedelta
 from exporter.diagnosis.component_state import LOOP_RESTARTS, ComponentState, component_states
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import components, webhooks_named_in
+from exporter.diagnosis.failures.commands import DESCRIBE, EDIT, LOGS
 from exporter.diagnosis.populations import complaint, resources
 from exporter.diagnosis.revision_signs import Stage, pod_signs
 from exporter.diagnosis.world import World
@@ -17,7 +18,7 @@ from exporter.model.resources import Resource
 from exporter.model.text import sentence, shorten
 from exporter.model.workloads import MESH_SIDECARS, Pod, Workload
 
-_INSTALL_STATUS = ("kubectl -n $NAMESPACE describe $RESOURCE", "kubectl -n $NAMESPACE get deployments,jobs")
+_INSTALL_STATUS = (DESCRIBE, "kubectl -n $NAMESPACE get deployments,jobs")
 _LONGEST_JOB = timedelta(hours=1)
 _UNREADABLE = re.compile(r"(/var/run/ko\S*): permission denied")
 _IMMUTABLE_JOB = re.compile(r'Job\.batch \\?"([^"\\]+)\\?" is invalid.*field is immutable')
@@ -109,7 +110,7 @@ INSTALL_ISTIO_MISSING = Failure(
     impact="Serving is not installed, or not fully. A warning while an earlier install still serves.",
     remedy="Install Istio, or enable another ingress under spec.ingress and set ingress-class to match under "
     "spec.config.network.",
-    command="kubectl -n $NAMESPACE edit $RESOURCE",
+    command=EDIT,
     diagnosis=(*_INSTALL_STATUS, "kubectl api-resources --api-group=networking.istio.io"),
 )
 
@@ -138,8 +139,8 @@ INSTALL_JOB_FAILED = Failure(
     impact="Stored objects may stay in an old API version, which can block a later upgrade.",
     remedy="Read the Job's log and fix what it reports, then delete the Job so that it can be created again. "
     'If a sidecar keeps it alive, label its pods sidecar.istio.io/inject: "false".',
-    command="kubectl -n $NAMESPACE logs $RESOURCE --all-containers --tail=50",
-    diagnosis=("kubectl -n $NAMESPACE describe $RESOURCE",),
+    command=LOGS,
+    diagnosis=(DESCRIBE,),
 )
 
 
@@ -201,7 +202,7 @@ INSTALL_FAILED = Failure(
     meaning="InstallSucceeded is False for a reason that has no failure id of its own.",
     impact="Changes to the install are not applied. A warning while the Deployments still serve.",
     remedy="Fix what the operator's message names; it retries by itself.",
-    command="kubectl -n $NAMESPACE describe $RESOURCE",
+    command=DESCRIBE,
     diagnosis=_INSTALL_STATUS[1:],
 )
 

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from exporter.diagnosis.definition import Claim, Failure
 from exporter.diagnosis.dependencies import webhooks_named_in
-from exporter.diagnosis.failures.images import EDIT, REVISION_DIAGNOSIS, REVISION_IMPACT, REVISION_VARIABLE
+from exporter.diagnosis.failures.commands import EDIT
+from exporter.diagnosis.failures.images import REVISION_DIAGNOSIS, REVISION_IMPACT, REVISION_VARIABLE
 from exporter.diagnosis.populations import complaint, resources
 from exporter.diagnosis.revision_signs import Sign, Stage
 from exporter.diagnosis.revision_state import RevisionState, revisions

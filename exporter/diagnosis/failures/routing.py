@@ -3,7 +3,8 @@
 import re
 
 from exporter.diagnosis.definition import Claim, Failure
-from exporter.diagnosis.dependencies import components, controllers, ingress_class, ingress_providers, is_gateway
+from exporter.diagnosis.dependencies import components, controllers, ingress_class, ingress_providers
+from exporter.diagnosis.failures.commands import DESCRIBE, EDIT, WARNINGS
 from exporter.diagnosis.populations import complaint, resources
 from exporter.diagnosis.world import World
 from exporter.model import keys
@@ -13,7 +14,6 @@ from exporter.model.resources import Resource
 from exporter.model.text import sentence, shorten
 
 _INGRESSES = "kubectl -n $NAMESPACE get routes.serving.knative.dev,ingresses.networking.internal.knative.dev"
-_WARNINGS = "kubectl -n $NAMESPACE get events --field-selector type=Warning"
 _PROVIDERS = "kubectl get deployments -A -l networking.knative.dev/ingress-provider"
 _NOT_ROUTED = "The new route does not work. An earlier one, if there was any, usually keeps serving."
 _BUILT_IN_CLASS = re.compile(r"(istio|kourier|contour|gateway-api)\.ingress\.networking\.knative\.dev")
@@ -54,11 +54,11 @@ INGRESS_CLASS_UNSERVED = Failure(
 def _ingress_class_unserved(ingress: Resource, world: World) -> Claim | None:
     if ingress.type != keys.INGRESS or not ingress.stalled or not (name := ingress_class(ingress)):
         return None
-    if not world.inventory.lists(keys.DEPLOYMENT) or any(not is_gateway(c) for c in ingress_providers(world, name)):
+    if not world.inventory.lists(keys.DEPLOYMENT) or any(not c.is_gateway for c in ingress_providers(world, name)):
         return None
     if not _BUILT_IN_CLASS.fullmatch(name) and name in world.once(_served_classes):
         return None
-    providers = sorted({c.ingress_provider for c in world.topology.components if not is_gateway(c)} - {""})
+    providers = sorted({c.ingress_provider for c in world.topology.components if not c.is_gateway} - {""})
     installed = f"Installed: {', '.join(providers)}." if providers else "No networking controller was found at all."
     evidence = f"No controller is installed for the ingress class {name}. {installed}"
     lineage = world.lineage(ingress.key)
@@ -71,7 +71,7 @@ def _ingress_class_unserved(ingress: Resource, world: World) -> Claim | None:
             scope=Scope.WORKLOAD,
             severity=Severity.WARNING,
             remedy="Correct or remove this resource's ingress class annotation.",
-            command="kubectl -n $NAMESPACE edit $RESOURCE",
+            command=EDIT,
         )
     return Claim(
         evidence=evidence,
@@ -134,7 +134,7 @@ INGRESS_REJECTED = Failure(
     meaning="It saw the Ingress and failed, often over a missing TLS Secret or Gateway. The Event has the detail.",
     impact=_NOT_ROUTED,
     remedy="Create or correct what the evidence names.",
-    command=_WARNINGS,
+    command=WARNINGS,
     diagnosis=(_INGRESSES,),
 )
 
@@ -168,7 +168,7 @@ CERTIFICATE_NOT_READY = Failure(
     impact="The route is not ready, or serves plain HTTP only.",
     remedy="Enable the cert-manager integration, or repair the issuer.",
     command="kubectl -n $NAMESPACE describe certificates.networking.internal.knative.dev",
-    diagnosis=(_INGRESSES, _WARNINGS),
+    diagnosis=(_INGRESSES, WARNINGS),
 )
 
 
@@ -199,7 +199,7 @@ TRAFFIC_TARGET_MISSING = Failure(
     impact=_NOT_ROUTED,
     remedy="Point spec.traffic at a Revision that exists.",
     command="kubectl -n $NAMESPACE get revisions.serving.knative.dev",
-    diagnosis=("kubectl -n $NAMESPACE describe $RESOURCE",),
+    diagnosis=(DESCRIBE,),
 )
 
 
@@ -233,7 +233,7 @@ NAME_CONFLICT = Failure(
     "claim one host; a Revision's name was reused; or a generated name exceeds 63 characters.",
     impact=_NOT_ROUTED,
     remedy="Rename this resource, or remove the other object if it is a leftover.",
-    command="kubectl -n $NAMESPACE describe $RESOURCE",
+    command=DESCRIBE,
     diagnosis=("kubectl -n $NAMESPACE get services,deployments,routes.serving.knative.dev",),
 )
 
@@ -262,7 +262,7 @@ DOMAIN_NOT_CLAIMED = Failure(
     impact="The domain is not routed.",
     remedy="Have a ClusterDomainClaim created that is named after the domain, with this namespace as spec.namespace.",
     command="kubectl get clusterdomainclaims.networking.internal.knative.dev -o yaml",
-    diagnosis=(_WARNINGS,),
+    diagnosis=(WARNINGS,),
 )
 
 

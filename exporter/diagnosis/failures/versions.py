@@ -7,6 +7,7 @@ from datetime import datetime
 from exporter.diagnosis.compatibility import compatibility
 from exporter.diagnosis.component_state import ComponentState, component_states
 from exporter.diagnosis.definition import Claim, Failure
+from exporter.diagnosis.failures.commands import DESCRIBE, EDIT
 from exporter.diagnosis.failures.install import install_error, install_severity
 from exporter.diagnosis.populations import resources
 from exporter.diagnosis.world import World
@@ -130,8 +131,8 @@ VERSION_STEP_REFUSED = Failure(
     "an operator upgrade that skipped a minor has the same effect.",
     impact="The installed version keeps serving, but the operator has stopped reconciling it.",
     remedy="Set spec.version to the installed minor or one next to it, and wait for Ready before each further step.",
-    command="kubectl -n $NAMESPACE edit $RESOURCE",
-    diagnosis=("kubectl -n $NAMESPACE describe $RESOURCE", _ALL_VERSIONS),
+    command=EDIT,
+    diagnosis=(DESCRIBE, _ALL_VERSIONS),
 )
 
 
@@ -162,7 +163,7 @@ VERSION_NOT_BUNDLED = Failure(
     "patches of each.",
     impact="That version is not installed. Critical if no earlier install serves.",
     remedy='Name only the minor in spec.version, such as "1.22", or move to an operator that bundles the version.',
-    command="kubectl -n $NAMESPACE edit $RESOURCE",
+    command=EDIT,
     diagnosis=(_ALL_VERSIONS,),
 )
 
@@ -172,7 +173,7 @@ def _version_not_bundled(resource: Resource, world: World) -> Claim | None:
     error = install_error(resource)
     if error is None or not (wanted := _NOT_BUNDLED.search(error.message)):
         return None
-    operator = next((f" {i.version}" for i in world.topology.installs if i.product == "operator" and i.version), "")
+    operator = f" {version}" if (version := world.topology.operator_version) else ""
     return Claim(
         evidence=f"The operator{operator} has no manifests for version {wanted[1]}.",
         culprit=wanted[1],

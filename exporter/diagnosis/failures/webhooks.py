@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from exporter.diagnosis.definition import Claim, Failure
-from exporter.diagnosis.dependencies import FAILED_WEBHOOK_CALL
+from exporter.diagnosis.failures.commands import DESCRIBE, PODS, WEBHOOK_CONFIGURATIONS
 from exporter.diagnosis.populations import JUDGED_ELSEWHERE
 from exporter.diagnosis.world import World
 from exporter.model import keys
@@ -15,16 +15,15 @@ from exporter.model.findings import Scope, Severity, timestamp
 from exporter.model.meta import latest
 from exporter.model.probes import Method, Outcome, Probe, authorities, bundle_expiry
 from exporter.model.text import listing, sentence, shorten
-from exporter.model.webhooks import CORE_WEBHOOK_ROLES, Backend, Hook
+from exporter.model.webhooks import CORE_WEBHOOK_ROLES, FAILED_WEBHOOK_CALL, Backend, Hook
 
 # Knative renews in the last 24 h, but looks only every 10 h, so a healthy certificate gets down to 14 h.
 RENEWAL_OVERDUE = timedelta(hours=12)
 # A controller retries a failed write at least this often.
 _RETRY_PERIOD = timedelta(minutes=20)
 _STILL_FAILING = timedelta(minutes=5)
-_CONFIGURATIONS = "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations"
 _ENDPOINTS = "kubectl -n $NAMESPACE get endpointslices -l kubernetes.io/service-name=$NAME"
-_LOOK = (_CONFIGURATIONS, _ENDPOINTS, "kubectl -n $NAMESPACE get pods -o wide")
+_LOOK = (WEBHOOK_CONFIGURATIONS, _ENDPOINTS, PODS)
 _RESTART = "kubectl -n $NAMESPACE rollout restart deployment/$DEPLOYMENT"
 _DEPLOYMENT = {"DEPLOYMENT": "the Deployment behind the webhook's Service, usually of the same name"}
 _BLOCKED = "Knative resources cannot be created or changed, and their conditions freeze. Running Services keep serving."
@@ -53,10 +52,9 @@ def _probes(world: World, hooks: list[Hook], method: Method, outcome: Outcome) -
 
 
 def _last_change(backend: Backend) -> datetime | None:
-    readiness = (pod.condition("Ready") for component in backend.components for pod in component.pods)
     return latest(
         backend.service.created if backend.service else None,
-        *(condition.last_transition_time for condition in readiness if condition),
+        *(pod.readiness_changed for component in backend.components for pod in component.pods),
     )
 
 
@@ -125,7 +123,7 @@ WEBHOOK_ORPHANED = Failure(
     caution="Deleting them turns off Knative's defaulting and validation, so do it only after an uninstall.",
     command="kubectl delete $CONFIGURATION",
     variables={"CONFIGURATION": "a leftover, such as `mutatingwebhookconfiguration/webhook.serving.knative.dev`"},
-    diagnosis=(_CONFIGURATIONS, "kubectl -n $NAMESPACE get services,deployments"),
+    diagnosis=(WEBHOOK_CONFIGURATIONS, "kubectl -n $NAMESPACE get services,deployments"),
 )
 
 
@@ -156,7 +154,7 @@ WEBHOOK_NO_ENDPOINTS = Failure(
     meaning="No component finding explains it, so the Service's selector matches no pod, or the Deployment is gone.",
     impact=_BLOCKED,
     remedy="Make the Service's selector match the webhook's pods, or apply the release's manifests again.",
-    command="kubectl -n $NAMESPACE describe $RESOURCE",
+    command=DESCRIBE,
     diagnosis=_LOOK,
 )
 
@@ -193,7 +191,7 @@ WEBHOOK_NOT_CONFIGURED = Failure(
     "and restart the webhook.",
     command=_RESTART,
     variables=_DEPLOYMENT,
-    diagnosis=(_CONFIGURATIONS, "kubectl -n $NAMESPACE get leases"),
+    diagnosis=(WEBHOOK_CONFIGURATIONS, "kubectl -n $NAMESPACE get leases"),
 )
 
 

@@ -190,7 +190,7 @@ class _Reader:
 
     def _component_logs(self, topology: Topology) -> Iterator[tuple[LogKey, LogDigest]]:
         """An application's log is never opened."""
-        for pod, status in (pair for component in topology.components for pair in component.own_containers()):
+        for pod, status in topology.own_containers():
             for key in (LogKey(pod.namespace, pod.name, status.name, previous) for previous in (False, True)):
                 if path := self._log_files.get(key):
                     try:

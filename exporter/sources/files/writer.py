@@ -68,7 +68,7 @@ def _files(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
         if items := [_without_output(msgspec.to_builtins(r)) for _, r in sorted(records.items()) if is_needed(r)]:
             document = {"apiVersion": "v1", "kind": "List", "items": items}
             yield f"objects/{_file_name(plural_name(kind))}.json", _json(document)
-    for pod, status in (pair for component in components for pair in component.own_containers()):
+    for pod, status in snapshot.topology.own_containers():
         for previous in (False, True):
             if digest := snapshot.log(pod, status, previous=previous):
                 path = "/".join(map(_file_name, (pod.namespace, pod.name, status.name)))

@@ -1,0 +1,8 @@
+"""Commands that several families of failures give."""
+
+DESCRIBE = "kubectl -n $NAMESPACE describe $RESOURCE"
+EDIT = "kubectl -n $NAMESPACE edit $RESOURCE"
+LOGS = "kubectl -n $NAMESPACE logs $RESOURCE --all-containers --tail=50"
+PODS = "kubectl -n $NAMESPACE get pods -o wide"
+WARNINGS = "kubectl -n $NAMESPACE get events --field-selector type=Warning"
+WEBHOOK_CONFIGURATIONS = "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations"
